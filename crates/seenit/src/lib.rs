@@ -1,0 +1,10 @@
+//! Answers "have I seen this key before?" for billions of keys in little memory.
+
+pub mod cpu;
+mod error;
+mod key;
+pub mod memory;
+
+pub use error::{Error, Result, Stopped};
+pub use key::{AsKey, Key};
+pub use memory::Memory;
