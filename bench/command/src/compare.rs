@@ -1,0 +1,184 @@
+//! Races the contenders on files, turn and turn about.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use clap::builder::PossibleValuesParser;
+
+use crate::Places;
+use crate::answer::Check;
+use crate::measure::{self, Usage, show, verdict};
+use crate::peers::{Files, Peer};
+use crate::rows::{self, ROWS, Row};
+
+#[derive(Args)]
+pub struct Options {
+    /// The rows to run [default: all]
+    #[arg(value_parser = PossibleValuesParser::new(ROWS.iter().map(|row| row.name)))]
+    rows: Vec<String>,
+    /// Run no peers
+    #[arg(long)]
+    only_seenit: bool,
+    /// Run only these peers, such as duplicut,duckdb
+    #[arg(long, value_delimiter = ',')]
+    peers: Vec<String>,
+    /// Runs of each contender; inputs under 1 MiB get 100 times as many
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..))]
+    runs: u16,
+    /// Make the inputs and their answers, and time nothing
+    #[arg(long)]
+    prepare: bool,
+    /// A file of real file names, one a line [default: names.txt in the data folder]
+    #[arg(long, env = "SEENIT_BENCH_NAMES")]
+    names: Option<PathBuf>,
+    #[command(flatten)]
+    places: Places,
+}
+
+/// An input on disk, and how to learn its right answer.
+struct Prepared<'a> {
+    row: &'a Row,
+    input: PathBuf,
+    /// The path that the answer's digests are kept beside.
+    cache: PathBuf,
+}
+
+impl<'a> Prepared<'a> {
+    fn new(row: &'a Row, options: &Options) -> Result<Option<Self>> {
+        let data = options.places.data()?;
+        let Some(shape) = &row.input else {
+            let input = options.names.clone().unwrap_or(data.join("names.txt"));
+            let Ok(file) = File::open(&input) else { return Ok(None) };
+            let cache = data.join(format!("names {}", Check::Bytes.digest(file)?));
+            return Ok(Some(Self { row, input, cache }));
+        };
+        let input = data.join(rows::file_name(shape));
+        if !input.exists() {
+            eprintln!("making {}", input.display());
+            let mut file = tempfile::NamedTempFile::new_in(&data)?;
+            shape.write(&mut file)?;
+            file.persist(&input)?.sync_all()?;
+        }
+        Ok(Some(Self { row, cache: input.clone(), input }))
+    }
+
+    fn expected(&self, check: Check) -> Result<String> {
+        let oracle = match &self.row.input {
+            Some(shape) => rows::oracle(shape)?,
+            None => {
+                let mut command = crate::this_program()?;
+                command.arg("reference").arg(&self.input);
+                command
+            }
+        };
+        check.expected(&self.cache, oracle)
+    }
+
+    /// Runs a contender once and checks what it wrote.
+    fn time(&self, peer: Peer, program: &Path, data: &Path) -> Result<Usage> {
+        let expected = self.expected(peer.check())?;
+        let scratch = tempfile::tempdir_in(data)?;
+        let (output, log) = (scratch.path().join("output"), scratch.path().join("log"));
+        let files = Files { input: &self.input, output: &output, temp: scratch.path() };
+        let mut command = peer.command(program, self.row, &files)?;
+        command.stderr(File::create(&log)?);
+        let started = Instant::now();
+        let usage = measure::finish(command.spawn()?, started)
+            .with_context(|| fs::read_to_string(&log).unwrap_or_default())?;
+        let found = peer.check().digest(File::open(&output)?)?;
+        ensure!(found == expected, "wrong answer: {found}, not {expected}");
+        Ok(usage)
+    }
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let mut missing = BTreeSet::new();
+    let mut table = Vec::new();
+    let chosen = |names: &[String], name: &str| names.is_empty() || names.iter().any(|n| n == name);
+    for row in ROWS.iter().filter(|row| chosen(&options.rows, row.name)) {
+        let Some(prepared) = Prepared::new(row, options)? else {
+            missing.insert("a file for --names".to_owned());
+            continue;
+        };
+        if options.prepare {
+            for peer in [Peer::Seenit].iter().chain(row.peers) {
+                prepared.expected(peer.check())?;
+            }
+            continue;
+        }
+        let mut contenders = vec![(Peer::Seenit, options.places.seenit()?)];
+        for &peer in row.peers {
+            if !options.only_seenit && chosen(&options.peers, &peer.program()) {
+                match peer.find_on_path() {
+                    Some(program) => contenders.push((peer, program)),
+                    None => drop(missing.insert(peer.program())),
+                }
+            }
+        }
+        table.push(race(&prepared, &contenders, options)?);
+    }
+    if !table.is_empty() {
+        println!("| Input | seenit | Peers, fastest first | Speed-up | Target | Memory target |");
+        println!("| --- | --- | --- | --- | --- | --- |\n{}", table.join("\n"));
+    }
+    if !missing.is_empty() {
+        println!("\nMissing: {}.", Vec::from_iter(missing).join(", "));
+    }
+    Ok(())
+}
+
+/// Runs one row, and returns its line of the table. A peer that fails is named and left out.
+fn race(prepared: &Prepared, contenders: &[(Peer, PathBuf)], options: &Options) -> Result<String> {
+    let (row, data) = (prepared.row, options.places.data()?);
+    // Reading the input puts it in the page cache.
+    let small = io::copy(&mut File::open(&prepared.input)?, &mut io::sink())? < 1 << 20;
+    let mut runs: Vec<Option<Vec<Usage>>> = vec![Some(Vec::new()); contenders.len()];
+    for _ in 0..u32::from(options.runs) * if small { 100 } else { 1 } {
+        for ((peer, program), slot) in contenders.iter().zip(&mut runs) {
+            let Some(so_far) = slot else { continue };
+            let label = format!("{}: {}", row.name, peer.name());
+            match prepared.time(*peer, program, &data) {
+                Ok(usage) if small => so_far.push(usage),
+                Ok(usage) => {
+                    eprintln!("{label}: {}, {:.2} s of CPU", show(usage), usage.cpu_seconds);
+                    so_far.push(usage);
+                }
+                Err(error) if *peer == Peer::Seenit => return Err(error.context(label)),
+                Err(error) => {
+                    eprintln!("{label}: {error:#}");
+                    *slot = None;
+                }
+            }
+        }
+    }
+    let (mut finished, mut failed) = (Vec::new(), Vec::new());
+    for ((peer, _), runs) in contenders.iter().zip(runs) {
+        match runs {
+            Some(runs) => finished.push((*peer, measure::median(runs))),
+            None => failed.push(format!("{} failed", peer.name())),
+        }
+    }
+    let (_, ours) = finished.remove(0);
+    Ok(table_line(row, ours, finished, failed))
+}
+
+fn table_line(row: &Row, ours: Usage, mut peers: Vec<(Peer, Usage)>, notes: Vec<String>) -> String {
+    peers.sort_by(|a, b| a.1.seconds.total_cmp(&b.1.seconds));
+    let listed = peers.iter().map(|(peer, usage)| format!("{} {}", peer.name(), show(*usage)));
+    let listed = Vec::from_iter(listed.chain(notes)).join("<br>");
+    let speed = peers.first().map_or(format!("| {}x", row.speedup), |(_, fastest)| {
+        let ratio = fastest.seconds / ours.seconds;
+        format!("{ratio:.2}x | {}x, {}", row.speedup, verdict(ratio >= row.speedup))
+    });
+    let exact = peers.iter().filter(|(peer, _)| peer.compares_whole_keys());
+    let leanest = exact.map(|(_, usage)| usage.peak_mib).min_by(f64::total_cmp);
+    let memory = row.peak_mib.map(f64::from).or(leanest);
+    let memory = memory.map(|most| format!("{most:.0} MiB, {}", verdict(ours.peak_mib <= most)));
+    let memory = memory.unwrap_or_default();
+    format!("| {} | {} | {listed} | {speed} | {memory} |", row.title, show(ours))
+}

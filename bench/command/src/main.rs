@@ -1,0 +1,111 @@
+//! Races the `seenit` command against its peers, and checks every answer.
+
+mod answer;
+mod compare;
+mod headline;
+mod measure;
+mod peers;
+mod rows;
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsFd;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, Parser, Subcommand};
+use seenit_bench::{Input, Kind};
+
+/// Races the seenit command against its peers. Without a subcommand it runs `compare`.
+#[derive(Parser)]
+#[command(args_conflicts_with_subcommands = true)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    compare: compare::Options,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Times seenit and the peers on PATH, and prints a Markdown table
+    Compare(compare::Options),
+    /// Pipes billions of keys through `seenit dedup --memory 1G`
+    Headline(headline::Options),
+    /// Writes a shuffled input to standard output
+    Generate {
+        kind: Kind,
+        /// How many lines, such as 5e9
+        #[arg(long, value_parser = count)]
+        lines: u64,
+        /// How many of them differ [default: all]
+        #[arg(long, value_parser = count)]
+        distinct: Option<u64>,
+        #[arg(long, default_value_t = SEED)]
+        seed: u64,
+        /// Write only the first occurrence of each key: the right answer
+        #[arg(long)]
+        first: bool,
+    },
+    /// Writes the first occurrence of each line of a file, by way of a plain hash set
+    #[command(hide = true)]
+    Reference { file: PathBuf },
+}
+
+const SEED: u64 = 1;
+
+/// Where things are.
+#[derive(Args)]
+struct Places {
+    /// The folder that keeps inputs and their answers between runs [default: one beside this program]
+    #[arg(long, env = "SEENIT_BENCH_DATA")]
+    data: Option<PathBuf>,
+    /// The binary to time [default: the one beside this program]
+    #[arg(long, env = "SEENIT_BENCH_BINARY")]
+    seenit: Option<PathBuf>,
+}
+
+impl Places {
+    fn data(&self) -> Result<PathBuf> {
+        let folder = self.data.clone().map_or_else(|| beside_this_program("bench-data"), Ok)?;
+        std::fs::create_dir_all(&folder).with_context(|| folder.display().to_string())?;
+        Ok(folder)
+    }
+
+    fn seenit(&self) -> Result<PathBuf> {
+        self.seenit.clone().map_or_else(|| beside_this_program("seenit"), Ok)
+    }
+}
+
+fn beside_this_program(name: &str) -> Result<PathBuf> {
+    Ok(std::env::current_exe()?.with_file_name(name))
+}
+
+/// This program again. Whatever needs much memory runs there: see [`measure::Usage::peak_mib`].
+fn this_program() -> Result<std::process::Command> {
+    Ok(std::process::Command::new(std::env::current_exe()?))
+}
+
+fn count(text: &str) -> Result<u64> {
+    let number: f64 = text.parse()?;
+    ensure!(number.fract() == 0.0 && (0.0..=1e15).contains(&number), "not a count up to 1e15");
+    Ok(number as u64)
+}
+
+fn main() -> Result<()> {
+    let cli = Cli::parse();
+    match cli.command.unwrap_or(Command::Compare(cli.compare)) {
+        Command::Compare(options) => compare::run(&options),
+        Command::Headline(options) => headline::run(&options),
+        Command::Reference { file } => answer::write_reference(&file, io::stdout().lock()),
+        Command::Generate { kind, lines, distinct, seed, first } => {
+            let input = Input { kind, lines, distinct: distinct.unwrap_or(lines), seed };
+            // `Stdout` would search every batch for its last line end.
+            let out = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+            match if first { input.write_first_occurrences(out) } else { input.write(out) } {
+                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+                result => Ok(result?),
+            }
+        }
+    }
+}
