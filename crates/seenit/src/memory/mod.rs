@@ -1,6 +1,7 @@
 //! Where a structure's memory comes from, and how much it may have.
 
 mod buffer;
+mod list;
 mod pool;
 
 use std::alloc::{self, Layout};
@@ -9,6 +10,7 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 pub use buffer::Buffer;
+pub(crate) use list::{List, list, list_bytes, reserve};
 use pool::Pool;
 
 /// The size of a cache line, and the alignment of every block.
@@ -77,7 +79,7 @@ impl Unlimited {
 unsafe impl Source for Unlimited {
     fn allocate(&self, bytes: usize) -> Option<NonNull<u8>> {
         match Self::small(bytes) {
-            // SAFETY: only `Buffer` reaches this private source, and it never asks for 0 bytes.
+            // SAFETY: only this module reaches this private source, and it never asks for 0 bytes.
             Some(layout) => NonNull::new(unsafe { alloc::alloc_zeroed(layout) }),
             None => SHARED_POOL.allocate(bytes),
         }

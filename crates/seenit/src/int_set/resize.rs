@@ -1,0 +1,158 @@
+//! Grows, cuts and shrinks leaves. Each step touches one leaf, and leaves it whole if it fails.
+
+use std::ops::ControlFlow::{Break, Continue};
+
+use super::IntSet;
+use super::cuts::Survey;
+use super::leaf::Leaf;
+use super::table::Shape;
+use crate::Result;
+use crate::cpu::Cpu;
+use crate::memory::reserve;
+
+/// A table of this many keys is cut up rather than grown, which bounds a step at about 2 ms.
+const MOST_KEYS: usize = 1 << 18;
+/// A smaller table is not searched for dense stretches.
+const FEWEST_KEYS_TO_CUT: usize = 1024;
+
+impl IntSet {
+    /// Makes room for one more key in the leaf at `index`, which may become several.
+    #[cold]
+    pub(super) fn grow(&mut self, index: usize) -> Result<()> {
+        if self.leaves.is_empty() {
+            reserve(&mut self.leaves, 1)?;
+            self.leaves.push(Leaf::vacant(0, u64::MAX, &self.memory));
+        }
+        let cuts = self.cuts(index);
+        if !cuts.is_empty() {
+            return self.cut(index, &cuts);
+        }
+        let leaf = &self.leaves[index];
+        // A table under its limit got here by a long run of full buckets, so it needs more lines.
+        let fewest_lines = if leaf.is_at_limit() { 0 } else { leaf.lines.len() * 5 / 4 + 1 };
+        self.leaves[index] = self.rebuilt(leaf, room_for(leaf.len as usize + 1), fewest_lines)?;
+        Ok(())
+    }
+
+    /// Gives back the memory of a leaf that removals have left mostly empty.
+    pub(super) fn shrink(&mut self, index: usize) {
+        let leaf = &self.leaves[index];
+        let keys = leaf.len as usize;
+        if keys == 0 {
+            let vacant = |i: &usize| self.leaves.get(*i).is_some_and(|leaf| leaf.len == 0);
+            let low = index.checked_sub(1).filter(vacant).unwrap_or(index);
+            let high = Some(index + 1).filter(vacant).unwrap_or(index);
+            self.leaves[low] =
+                Leaf::vacant(self.leaves[low].first, self.leaves[high].last, &self.memory);
+            if low < high {
+                self.leaves.drain(low + 1..=high);
+                self.directory.index(&self.leaves);
+            }
+        } else if keys < leaf.lines.len() && leaf.lines.len() > 4 {
+            // Under one key a line. Without the memory for a smaller leaf, the large one serves.
+            if let Ok(smaller) = self.rebuilt(leaf, keys, 0) {
+                self.leaves[index] = smaller;
+            }
+        }
+    }
+
+    fn rebuilt(&self, old: &Leaf, keys: usize, mut fewest_lines: usize) -> Result<Leaf> {
+        loop {
+            let mut leaf = Leaf::new(old.first, old.last, keys, fewest_lines, &self.memory)?;
+            if Cpu::best().run(
+                #[inline(always)]
+                |_| leaf.copy_from(old, &self.mixer),
+            ) {
+                return Ok(leaf);
+            }
+            fewest_lines = leaf.lines.len() * 2;
+        }
+    }
+
+    fn cuts(&self, index: usize) -> Vec<u64> {
+        let leaf = &self.leaves[index];
+        let keys = leaf.len as usize;
+        let too_large = keys >= MOST_KEYS;
+        // A cut reindexes every leaf, so it waits for enough keys to pay for that.
+        let too_small = keys < FEWEST_KEYS_TO_CUT.max(4 * self.leaves.len());
+        let span = leaf.last - leaf.first;
+        if too_small && !too_large || Leaf::bitmap_fits(span, Shape::plan(span, keys, 0).1) {
+            return Vec::new();
+        }
+        // A table's first keys are a random sample, since it is ordered by hash.
+        let wanted = if too_large { 1024 } else { 64 };
+        let mut sample = Vec::new();
+        let _ = leaf.blocks(&self.mixer, |keys| {
+            sample.extend(keys.iter().take(wanted - sample.len()));
+            if sample.len() == wanted { Break(()) } else { Continue(()) }
+        });
+        sample.sort_unstable();
+        let is_bitmap = |i: usize| self.leaves.get(i).is_some_and(|leaf| leaf.words().is_some());
+        Survey {
+            first: leaf.first,
+            last: leaf.last,
+            sample: &sample,
+            weight: (keys / wanted) as u64,
+            too_large,
+            bitmap_below: is_bitmap(index.wrapping_sub(1)),
+            bitmap_above: is_bitmap(index + 1),
+        }
+        .cuts()
+    }
+
+    fn cut(&mut self, index: usize, cuts: &[u64]) -> Result<()> {
+        let leaves = self.leaves.len() + cuts.len();
+        reserve(&mut self.leaves, leaves)?;
+        self.directory.reserve(leaves)?;
+        let pieces = Cpu::best().run(
+            #[inline(always)]
+            |_| self.pieces(&self.leaves[index], cuts),
+        )?;
+        self.leaves.splice(index..=index, pieces);
+        self.directory.index(&self.leaves);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn pieces(&self, old: &Leaf, cuts: &[u64]) -> Result<Vec<Leaf>> {
+        let mut counts = vec![0; cuts.len() + 1];
+        let _ = old.blocks::<()>(
+            &self.mixer,
+            #[inline(always)]
+            |keys| {
+                keys.iter().for_each(|&key| counts[cuts.partition_point(|&cut| cut <= key)] += 1);
+                Continue(())
+            },
+        );
+        loop {
+            let firsts = [old.first].into_iter().chain(cuts.iter().copied());
+            let lasts = cuts.iter().map(|cut| cut - 1).chain([old.last]);
+            let mut pieces = (firsts.zip(lasts).zip(&counts))
+                .map(|((first, last), &keys)| Leaf::new(first, last, keys, 0, &self.memory))
+                .collect::<Result<Vec<Leaf>>>()?;
+            let moved = old.blocks(
+                &self.mixer,
+                #[inline(always)]
+                |keys| {
+                    for &key in keys {
+                        let number = cuts.partition_point(|&cut| cut <= key);
+                        let piece = &mut pieces[number];
+                        if !piece.append(piece.place(&self.mixer, key)) {
+                            return Break(number);
+                        }
+                    }
+                    Continue(())
+                },
+            );
+            match moved {
+                Continue(()) => return Ok(pieces),
+                Break(crowded) => counts[crowded] *= 2,
+            }
+        }
+    }
+}
+
+/// Small tables double: their bytes don't matter, and each step has a fixed cost.
+fn room_for(keys: usize) -> usize {
+    if keys < 256 { keys * 2 } else { keys }
+}

@@ -1,0 +1,188 @@
+//! A hash table of arena addresses.
+//!
+//! A slot is a 24-bit tag from the key's hash above its address, or zero. The tag also picks the
+//! home line, so a table grows without reading a key. Probing is linear from that line's start.
+
+use super::arena::ADDRESS_BITS;
+use crate::cpu::Cpu;
+use crate::line::{Line, match_high, ones};
+use crate::memory::Buffer;
+use crate::{Memory, Result};
+
+pub(super) const TAG_BITS: u32 = 64 - ADDRESS_BITS;
+
+pub(super) struct Shard {
+    lines: Buffer<Line>,
+    len: usize,
+}
+
+/// The outcome of a search.
+pub(super) enum Slot {
+    Found(usize),
+    /// Where the key would go, if the table has room.
+    Vacant(usize),
+}
+
+/// Never zero, which marks an empty slot.
+#[inline(always)]
+pub(super) fn tag_of(hash: u64) -> u64 {
+    (hash >> ADDRESS_BITS).max(1)
+}
+
+#[inline(always)]
+fn address_in(slot: u64) -> u64 {
+    slot & ((1 << ADDRESS_BITS) - 1)
+}
+
+impl Shard {
+    pub(super) fn new(memory: &Memory) -> Self {
+        Self { lines: Buffer::empty(memory), len: 0 }
+    }
+
+    pub(super) fn try_clone(&self) -> Result<Self> {
+        Ok(Self { lines: self.lines.try_clone()?, len: self.len })
+    }
+
+    pub(super) fn memory_bytes(&self) -> usize {
+        self.lines.bytes()
+    }
+
+    #[inline(always)]
+    fn home(&self, tag: u64) -> usize {
+        (tag as usize * self.lines.len()) >> TAG_BITS
+    }
+
+    /// The number of lines is a power of two.
+    #[inline(always)]
+    fn after(&self, line: usize) -> usize {
+        (line + 1) & (self.lines.len() - 1)
+    }
+
+    #[inline(always)]
+    pub(super) fn home_pointer(&self, tag: u64) -> *const Line {
+        self.lines.as_ptr().wrapping_add(self.home(tag))
+    }
+
+    /// The address that a search for `tag` would most likely read, or 0. Free of branches.
+    #[inline(always)]
+    pub(super) fn likely_address(&self, cpu: Cpu, tag: u64) -> u64 {
+        self.lines.get(self.home(tag)).map_or(0, |line| {
+            let matches = match_high::<ADDRESS_BITS>(cpu, line, tag);
+            std::hint::select_unpredictable(
+                matches != 0,
+                address_in(line[matches.trailing_zeros() as usize % 8]),
+                0,
+            )
+        })
+    }
+
+    /// Looks for a slot with this tag whose address passes `is_key`.
+    #[inline(always)]
+    pub(super) fn search(&self, cpu: Cpu, tag: u64, is_key: impl Fn(u64) -> bool) -> Slot {
+        let mut number = self.home(tag);
+        while let Some(line) = self.lines.get(number) {
+            for slot in ones(match_high::<ADDRESS_BITS>(cpu, line, tag).into()) {
+                if is_key(address_in(line[slot % 8])) {
+                    return Slot::Found(number * 8 + slot);
+                }
+            }
+            let empty = match_high::<ADDRESS_BITS>(cpu, line, 0);
+            if empty != 0 {
+                return Slot::Vacant(number * 8 + empty.trailing_zeros() as usize);
+            }
+            number = self.after(number);
+        }
+        Slot::Vacant(0)
+    }
+
+    #[inline(always)]
+    pub(super) fn is_full(&self) -> bool {
+        self.len >= self.lines.len() * 6
+    }
+
+    #[inline(always)]
+    pub(super) fn set(&mut self, slot: usize, tag: u64, address: u64) {
+        let slot = &mut self.lines.as_flattened_mut()[slot];
+        self.len += usize::from(*slot == 0);
+        *slot = tag << ADDRESS_BITS | address;
+    }
+
+    pub(super) fn address(&self, slot: usize) -> u64 {
+        address_in(self.lines.as_flattened()[slot])
+    }
+
+    /// Adds a key known to be absent.
+    pub(super) fn append(&mut self, tag: u64, address: u64) -> Result<()> {
+        if self.is_full() {
+            self.grow()?;
+        }
+        let (Slot::Vacant(slot) | Slot::Found(slot)) = self.search(Cpu::PLAIN, tag, |_| false);
+        self.set(slot, tag, address);
+        Ok(())
+    }
+
+    #[cold]
+    pub(super) fn grow(&mut self) -> Result<()> {
+        self.resize((self.lines.len() * 2).max(1))
+    }
+
+    fn resize(&mut self, lines: usize) -> Result<()> {
+        let mut resized =
+            Shard { lines: Buffer::zeroed(lines, self.lines.memory())?, len: self.len };
+        // Counting aside spares a vector load of a line that was just written, which stalls.
+        let mut used = Buffer::<u8>::zeroed(lines, self.lines.memory())?;
+        for line in self.lines.iter() {
+            for &slot in line.iter().take_while(|&&slot| slot != 0) {
+                let mut number = resized.home(slot >> ADDRESS_BITS);
+                while used[number] == 8 {
+                    number = resized.after(number);
+                }
+                resized.lines[number][usize::from(used[number]) % 8] = slot;
+                used[number] += 1;
+            }
+        }
+        *self = resized;
+        Ok(())
+    }
+
+    /// Empties a slot, and moves later keys back so that no search stops short of them.
+    pub(super) fn remove(&mut self, mut hole: usize) {
+        let mask = self.lines.len() * 8 - 1;
+        let mut at = hole;
+        loop {
+            at = (at + 1) & mask;
+            let slot = self.lines.as_flattened()[at];
+            if slot == 0 {
+                break;
+            }
+            let home = self.home(slot >> ADDRESS_BITS) * 8;
+            if at.wrapping_sub(home) & mask >= at.wrapping_sub(hole) & mask {
+                self.lines.as_flattened_mut()[hole] = slot;
+                hole = at;
+            }
+        }
+        self.lines.as_flattened_mut()[hole] = 0;
+        self.len -= 1;
+        if self.len < self.lines.len() / 2 {
+            // Without the memory for a smaller table, the large one serves.
+            let _ = self.resize((self.lines.len() / 4).max(1));
+        }
+    }
+
+    /// Visits the addresses of about `count` keys with tags from `first` up.
+    /// Returns the tag to go on from, which is 2^24 at the end.
+    pub(super) fn scan(&self, first: u64, count: usize, mut visit: impl FnMut(u64)) -> u64 {
+        let width = (count as u64).saturating_mul(1 << TAG_BITS) / self.len.max(1) as u64;
+        let end = first.saturating_add(width.max(1)).min(1 << TAG_BITS);
+        let (first_line, last_line) = (self.home(first), self.home(end - 1));
+        for number in first_line..first_line + self.lines.len() {
+            let line = &self.lines[number % self.lines.len()];
+            let wanted = |slot: &&u64| (first.max(1)..end).contains(&(*slot >> ADDRESS_BITS));
+            line.iter().filter(wanted).for_each(|&slot| visit(address_in(slot)));
+            if number >= last_line && line[7] == 0 {
+                break;
+            }
+        }
+        end
+    }
+}

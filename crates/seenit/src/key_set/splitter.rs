@@ -1,0 +1,143 @@
+//! Deals keys to the parts of a set that is split between threads, or between files.
+
+use super::KeySet;
+use super::text_set::{Pick, TextHasher};
+use crate::{AsKey, Key, Memory, seed};
+
+/// Runs of this many integers, one bitmap word, stay together.
+const RUN_BITS: u32 = 6;
+
+/// A rule that sends each key to one of 2^n parts, evenly, and keeps dense integers dense.
+///
+/// Each group of 2^n neighbouring runs of 64 integers gives one run to each part, in an order
+/// that depends on the seed. The part then implies n bits of the integer, and holds it without them.
+#[derive(Clone)]
+pub struct Splitter {
+    bits: u32,
+    seed: u64,
+    factor: u64,
+    hasher: TextHasher,
+}
+
+/// The keys of a batch that fall to one part, hashed and ready for [`KeySet::try_insert_hand`].
+#[derive(Default)]
+pub struct Hand {
+    pub(super) ints: Vec<u64>,
+    pub(super) int_rows: Vec<u32>,
+    pub(super) texts: Vec<Pick>,
+    pub(super) seed: u64,
+}
+
+impl Hand {
+    /// The rows of the batch that this hand holds, each with the key as the part holds it:
+    /// the integers in order, then the other keys in order.
+    pub fn keys<'a>(&self, batch: &[Key<'a>]) -> impl Iterator<Item = (usize, Key<'a>)> {
+        let ints =
+            self.int_rows.iter().zip(&self.ints).map(|(&row, &int)| (row as usize, Key::Int(int)));
+        ints.chain(self.texts.iter().map(|pick| (pick.row, batch[pick.row])))
+    }
+
+    /// Whether no key of the batch fell to this part.
+    pub fn is_empty(&self) -> bool {
+        self.ints.is_empty() && self.texts.is_empty()
+    }
+}
+
+impl Splitter {
+    /// A rule for 2^`bits` parts, with a secret seed.
+    ///
+    /// # Panics
+    ///
+    /// If `bits` is over 16.
+    pub fn new(bits: u32) -> Self {
+        assert!(bits <= 16, "at most 65,536 parts");
+        let seed = seed::random();
+        Self { bits, factor: seed::derive(seed, 2) | 1, ..Self::whole(seed, TextHasher::new(seed)) }
+    }
+
+    /// The rule for one part.
+    pub(super) fn whole(seed: u64, hasher: TextHasher) -> Self {
+        Self { bits: 0, seed, factor: 0, hasher }
+    }
+
+    /// The number of parts.
+    pub fn parts(&self) -> usize {
+        1 << self.bits
+    }
+
+    /// An empty set that can take this rule's hands.
+    pub fn new_part(&self, memory: &Memory) -> KeySet {
+        KeySet::with_seed_in(self.seed, memory)
+    }
+
+    /// The part that a key falls to, and the key as that part holds it.
+    #[inline]
+    pub fn split<'a>(&self, key: Key<'a>) -> (usize, Key<'a>) {
+        match key {
+            Key::Int(int) => {
+                let (part, held) = self.split_int(int);
+                (part, Key::Int(held))
+            }
+            Key::Bytes(text) => (self.part_of_hash(self.hasher.hash(text)), key),
+        }
+    }
+
+    /// The key that `part` holds as `held`: the inverse of [`split`](Self::split).
+    pub fn join<'a>(&self, part: usize, held: Key<'a>) -> Key<'a> {
+        let Key::Int(held) = held else { return held };
+        let group = held >> RUN_BITS;
+        let run = group << self.bits | self.part_of_hash(part as u64 ^ self.shuffle(group)) as u64;
+        Key::Int(run << RUN_BITS | (held % (1 << RUN_BITS)))
+    }
+
+    /// Sorts a batch into one hand for each part, reusing the memory of `hands`.
+    ///
+    /// # Panics
+    ///
+    /// If there are 2^32 keys or more.
+    pub fn deal<K: AsKey>(&self, keys: &[K], hands: &mut Vec<Hand>) {
+        assert!(u32::try_from(keys.len()).is_ok(), "a batch has under 2^32 keys");
+        hands.resize_with(self.parts(), Hand::default);
+        for hand in hands.iter_mut() {
+            hand.ints.clear();
+            hand.int_rows.clear();
+            hand.texts.clear();
+            hand.seed = self.seed;
+        }
+        for (row, key) in keys.iter().enumerate() {
+            key.with_key(
+                #[inline(always)]
+                |key| match key {
+                    Key::Int(int) => {
+                        let (part, held) = self.split_int(int);
+                        let hand = &mut hands[part];
+                        hand.ints.push(held);
+                        hand.int_rows.push(row as u32);
+                    }
+                    Key::Bytes(text) => {
+                        let hash = self.hasher.hash(text);
+                        hands[self.part_of_hash(hash)].texts.push(Pick { hash, row });
+                    }
+                },
+            );
+        }
+    }
+
+    #[inline(always)]
+    fn split_int(&self, int: u64) -> (usize, u64) {
+        let run = int >> RUN_BITS;
+        let group = run >> self.bits;
+        (self.part_of_hash(run ^ self.shuffle(group)), group << RUN_BITS | (int % (1 << RUN_BITS)))
+    }
+
+    #[inline(always)]
+    fn shuffle(&self, group: u64) -> u64 {
+        // The top bits of a product depend on every bit of the group.
+        group.wrapping_mul(self.factor).rotate_left(self.bits)
+    }
+
+    #[inline(always)]
+    fn part_of_hash(&self, hash: u64) -> usize {
+        hash as usize & (self.parts() - 1)
+    }
+}
