@@ -9,6 +9,7 @@ mod key;
 mod key_set;
 mod line;
 pub mod memory;
+mod rules;
 mod seed;
 
 pub use bitmap::Bitmap;
@@ -17,3 +18,4 @@ pub use int_set::{IntIter, IntSet};
 pub use key::{AsKey, Key};
 pub use key_set::{Hand, KeyIter, KeySet, Splitter};
 pub use memory::Memory;
+pub use rules::{KeyRules, append_key_part, compound_key};

@@ -43,7 +43,7 @@ const LOOKAHEAD: usize = 48;
 /// | --- | --- |
 /// | `get(i)`, `set(i)`, `clear(i)`, `flip(i)`, `set(i, on)` | [`contains`](Self::contains), [`insert`](Self::insert), [`remove`](Self::remove), [`flip`](Self::flip), [`set`](Self::set) |
 /// | `get(a, b)`, `set(a, b)`, `clear(a, b)`, `flip(a, b)` | [`slice`](Self::slice), [`insert_range`](Self::insert_range), [`remove_range`](Self::remove_range), [`flip_range`](Self::flip_range) |
-/// | `cardinality`, `isEmpty`, `length`, `size` | [`count`](Self::count), [`is_empty`](Self::is_empty), [`last`](Self::last) + 1, [`bytes`](Self::bytes) × 8 |
+/// | `cardinality`, `isEmpty`, `length`, `size` | [`count`](Self::count), [`is_empty`](Self::is_empty), [`last`](Self::last) + 1, [`memory_bytes`](Self::memory_bytes) × 8 |
 /// | `nextSetBit`, `nextClearBit` | [`next_set`](Self::next_set), [`next_clear`](Self::next_clear) |
 /// | `previousSetBit`, `previousClearBit` | [`previous_set`](Self::previous_set), [`previous_clear`](Self::previous_clear) |
 /// | `and`, `or`, `xor`, `andNot`, `intersects` | `&=`, `\|=`, `^=`, `-=`, [`intersects`](Self::intersects) |
@@ -221,7 +221,7 @@ impl Bitmap {
     }
 
     /// The memory held.
-    pub fn bytes(&self) -> usize {
+    pub fn memory_bytes(&self) -> usize {
         self.pages.bytes()
     }
 

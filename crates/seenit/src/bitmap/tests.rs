@@ -134,14 +134,14 @@ fn flat_forms_have_the_bit_order_of_java() {
 #[test]
 fn memory_follows_the_bits() {
     let mut bitmap = Bitmap::from([100]);
-    assert!(bitmap.bytes() < 400);
+    assert!(bitmap.memory_bytes() < 400);
     bitmap.insert(u64::MAX);
-    assert!(bitmap.bytes() < 80 << 10);
+    assert!(bitmap.memory_bytes() < 80 << 10);
     bitmap.remove_range(101..);
     bitmap.shrink_to_fit();
-    assert!(bitmap.bytes() < 400);
+    assert!(bitmap.memory_bytes() < 400);
     bitmap.clear();
-    assert_eq!(bitmap.bytes(), 0);
+    assert_eq!(bitmap.memory_bytes(), 0);
 }
 
 #[test]

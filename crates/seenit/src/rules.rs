@@ -1,0 +1,169 @@
+//! Looser ways to compare text, and keys made of several parts.
+
+use caseless::Caseless;
+use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfkc_quick};
+
+/// Which spellings count as one key. The default tells all apart.
+///
+/// ```
+/// use seenit::KeyRules;
+///
+/// let rules = KeyRules { ignore_case: true, normalize: true };
+/// assert_eq!(rules.apply("\u{202d}ＡＢ１３８\u{202c}"), "ab138");
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct KeyRules {
+    /// Compare after Unicode's full case folding, which is the same in every language.
+    pub ignore_case: bool,
+    /// Compare after NFKC, without invisible (default ignorable) characters.
+    pub normalize: bool,
+}
+
+impl KeyRules {
+    /// Do these rules leave every text as it is?
+    pub fn is_plain(self) -> bool {
+        self == Self::default()
+    }
+
+    /// The one spelling that stands for `text` and all that equal it.
+    pub fn apply(self, text: &str) -> String {
+        let mut spelling = String::with_capacity(text.len());
+        self.spell(text, |part| spelling.push_str(part));
+        spelling
+    }
+
+    /// Appends what [`apply`](Self::apply) gives, or is an error if `text` is not UTF-8.
+    #[inline]
+    pub fn append(self, text: &[u8], key: &mut Vec<u8>) -> Result<(), std::str::Utf8Error> {
+        if !text.is_ascii() {
+            self.spell(str::from_utf8(text)?, |part| key.extend_from_slice(part.as_bytes()));
+        } else if self.ignore_case {
+            key.extend(text.iter().map(u8::to_ascii_lowercase));
+        } else {
+            key.extend_from_slice(text);
+        }
+        Ok(())
+    }
+
+    fn spell(self, text: &str, mut write: impl FnMut(&str)) {
+        let mut put = |c: char| write(c.encode_utf8(&mut [0; 4]));
+        let visible = text.chars().filter(|&c| !is_invisible(c));
+        let normal = |c: char| c.is_ascii() || is_ideograph(c);
+        match (self.normalize && !text.chars().all(normal), self.ignore_case) {
+            (false, false) => write(text),
+            (false, true) => text.chars().for_each(|c| match c {
+                _ if normal(c) => put(c.to_ascii_lowercase()),
+                _ => std::iter::once(c).default_case_fold().for_each(&mut put),
+            }),
+            (true, false) if is_nfkc_quick(visible.clone()) == IsNormalized::Yes => {
+                visible.for_each(put);
+            }
+            (true, false) => visible.nfkc().for_each(put),
+            // Folding and decomposing can each undo the other, so Unicode's compatibility
+            // caseless match (definition D146) does both twice.
+            (true, true) => {
+                visible.nfd().default_case_fold().nfkd().default_case_fold().nfkc().for_each(put);
+            }
+        }
+    }
+}
+
+/// Unified ideographs have no case and one normal form, which spares Chinese text the tables.
+fn is_ideograph(c: char) -> bool {
+    matches!(c, '\u{4e00}'..='\u{9fff}')
+}
+
+/// Unicode's `Default_Ignorable_Code_Point` property.
+fn is_invisible(c: char) -> bool {
+    matches!(
+        u32::from(c),
+        0xad | 0x34f | 0x61c | 0x115f..=0x1160 | 0x17b4..=0x17b5 | 0x180b..=0x180f
+            | 0x200b..=0x200f | 0x202a..=0x202e | 0x2060..=0x206f | 0x3164 | 0xfe00..=0xfe0f
+            | 0xfeff | 0xffa0 | 0xfff0..=0xfff8 | 0x1bca0..=0x1bca3 | 0x1d173..=0x1d17a
+            | 0xe0000..=0xe0fff
+    )
+}
+
+/// Appends one part of a compound key. The caller puts a TAB between parts.
+///
+/// TAB, newline and backslash become `\t`, `\n` and `\\`, so different parts never give one key.
+#[inline]
+pub fn append_key_part(part: &[u8], key: &mut Vec<u8>) {
+    // Without an early exit this is vector code.
+    if !part.iter().fold(false, |found, byte| found | matches!(byte, b'\t' | b'\n' | b'\\')) {
+        return key.extend_from_slice(part);
+    }
+    for &byte in part {
+        match byte {
+            b'\t' => key.extend_from_slice(b"\\t"),
+            b'\n' => key.extend_from_slice(b"\\n"),
+            b'\\' => key.extend_from_slice(b"\\\\"),
+            _ => key.push(byte),
+        }
+    }
+}
+
+/// The key that stands for several values together, as the command makes it from several `-k`.
+///
+/// ```
+/// assert_eq!(seenit::compound_key(["user 7", "spring"]), b"user 7\tspring");
+/// ```
+pub fn compound_key(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Vec<u8> {
+    let mut key = Vec::new();
+    for part in parts {
+        append_key_part(part.as_ref(), &mut key);
+        key.push(b'\t');
+    }
+    key.pop();
+    key
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const CASE: KeyRules = KeyRules { ignore_case: true, normalize: false };
+    const NORMAL: KeyRules = KeyRules { ignore_case: false, normalize: true };
+    const BOTH: KeyRules = KeyRules { ignore_case: true, normalize: true };
+
+    #[test]
+    fn each_rule_merges_its_own_kind_of_spelling() {
+        for (text, folded, normal, both) in [
+            ("Ab", "ab", "Ab", "ab"),
+            ("Straße", "strasse", "Straße", "strasse"),
+            ("ΟΔΟΣ οδος", "οδοσ οδοσ", "ΟΔΟΣ οδος", "οδοσ οδοσ"),
+            ("１３８", "１３８", "138", "138"),
+            ("\u{202d}138\u{202c}", "\u{202d}138\u{202c}", "138", "138"),
+            ("E\u{200b}\u{301}", "e\u{200b}\u{301}", "É", "é"),
+            ("张三A㎒", "张三a㎒", "张三AMHz", "张三amhz"),
+        ] {
+            for (rules, expected) in [(CASE, folded), (NORMAL, normal), (BOTH, both)] {
+                let mut appended = Vec::new();
+                rules.append(text.as_bytes(), &mut appended).unwrap();
+                assert_eq!((&*rules.apply(text), &*appended), (expected, expected.as_bytes()));
+            }
+        }
+    }
+
+    #[test]
+    fn applying_rules_twice_changes_nothing() {
+        for c in ('\0'..'\u{20000}').chain('\u{e0000}'..'\u{e1000}') {
+            for rules in [CASE, NORMAL, BOTH] {
+                let once = rules.apply(c.encode_utf8(&mut [0; 4]));
+                assert_eq!(rules.apply(&once), once, "{c:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn other_encodings_are_refused() {
+        assert!(CASE.append(b"\x81\x41", &mut Vec::new()).is_err());
+    }
+
+    #[test]
+    fn different_parts_give_different_keys() {
+        let texts = ["", "a", "\t", "\\", "t", "\\t", "\n", "\\n", "a\t", "a\\"];
+        let pairs = texts.iter().flat_map(|a| texts.iter().map(move |b| compound_key([a, b])));
+        assert_eq!(pairs.collect::<std::collections::HashSet<_>>().len(), texts.len().pow(2));
+    }
+}
