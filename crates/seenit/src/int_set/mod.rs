@@ -56,6 +56,11 @@ impl IntSet {
         Self { leaves, directory, mixer: Mixer::new(seed), len: 0, memory: memory.clone() }
     }
 
+    /// The memory that the set lives in.
+    pub fn memory(&self) -> &Memory {
+        &self.memory
+    }
+
     /// How many keys the set holds.
     pub fn len(&self) -> u64 {
         self.len
@@ -152,7 +157,7 @@ impl IntSet {
         Ok(copy)
     }
 
-    fn emptied(&self) -> Self {
+    pub(crate) fn emptied(&self) -> Self {
         Self { mixer: self.mixer, ..Self::with_seed_in(0, &self.memory) }
     }
 }

@@ -1,0 +1,268 @@
+//! One fixed-size cuckoo table, working on hashes.
+//!
+//! A hash's *class* is its fingerprint and its pair of buckets. Tables nest: hashes of one class
+//! in a newer table are of one class in every older table too. So when a delete takes another
+//! key's entry from the newest table that matches, that key still matches the entry left behind.
+
+use super::bucket::{Packing, Word};
+use super::sizing::{SLOTS, Shape};
+use crate::filter::hash::reduce;
+use crate::filter::word_map::WordMap;
+use crate::memory::Buffer;
+use crate::{Memory, Result, cpu};
+
+/// The most copies of one class that take slots. Any more are only counted.
+const COPIES_IN_SLOTS: u32 = 2;
+/// The most buckets that the search for a gap looks beyond.
+const SEARCH_BUCKETS: usize = 500;
+
+/// Calls a method that is generic over [`Word`] with the narrowest word that fits the table.
+macro_rules! with_word {
+    ($table:ident.$method:ident($($argument:expr),*)) => {
+        if $table.shape.bits <= 16 {
+            $table.$method::<u64>($($argument),*)
+        } else {
+            $table.$method::<u128>($($argument),*)
+        }
+    };
+}
+
+#[derive(Clone, Copy)]
+struct Class {
+    fingerprint: u32,
+    buckets: [usize; 2],
+}
+
+impl Class {
+    /// A number that is the same from either bucket.
+    fn id(&self) -> u64 {
+        (self.buckets[0].min(self.buckets[1]) as u64) << 32 | u64::from(self.fingerprint)
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Table {
+    pub(super) bytes: Buffer<u8>,
+    /// By class, the copies beyond those in slots. Each such class has a slot too.
+    pub(super) extra_copies: WordMap,
+    /// The slots in use.
+    pub(super) used: u64,
+    pub(super) shape: Shape,
+    packing: Packing<u128>,
+}
+
+impl Table {
+    pub(super) fn new(shape: Shape, memory: &Memory) -> Result<Self> {
+        let bytes = Buffer::zeroed(usize::try_from(shape.bytes()).unwrap_or(usize::MAX), memory)?;
+        Ok(Self::from_buffers(shape, bytes, WordMap::new(memory)))
+    }
+
+    pub(super) fn from_buffers(shape: Shape, bytes: Buffer<u8>, extra_copies: WordMap) -> Self {
+        Self { bytes, extra_copies, used: 0, shape, packing: Packing::new(shape.bits) }
+    }
+
+    pub(super) fn try_clone(&self) -> Result<Self> {
+        Ok(Self {
+            bytes: self.bytes.try_clone()?,
+            extra_copies: self.extra_copies.try_clone()?,
+            ..*self
+        })
+    }
+
+    #[inline(always)]
+    fn class(&self, hash: u64) -> Class {
+        let Shape { first_bits, bits, .. } = self.shape;
+        // Squeezes the low half of the hash so that its top `first_bits` bits are never all 0.
+        let low = u64::from(hash as u32);
+        let squeezed = (low << first_bits) - low + (1 << 32);
+        let fingerprint = (squeezed >> (32 + first_bits - bits)) as u32;
+        let bucket = reduce(hash, self.shape.buckets() as usize);
+        Class { fingerprint, buckets: [bucket, self.partner(bucket, fingerprint)] }
+    }
+
+    /// A fingerprint's other bucket. The partner of the partner is the bucket itself.
+    #[inline(always)]
+    fn partner(&self, bucket: usize, fingerprint: u32) -> usize {
+        let Shape { first_buckets, first_bits, doublings, bits, .. } = self.shape;
+        let root =
+            u64::from(fingerprint >> (bits - first_bits)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let scrambled = (root ^ (root >> 32)).wrapping_mul(0xd6e8_feb8_6659_fd93);
+        // In the first table the two buckets add up to an odd number, so they differ.
+        let (sum, coarse) = (reduce(scrambled, first_buckets as usize) | 1, bucket >> doublings);
+        let mirrored =
+            std::hint::select_unpredictable(sum < coarse, sum + first_buckets as usize, sum)
+                - coarse;
+        // Each doubling appends one bit to a bucket's number, flipped or not by the fingerprint.
+        let flips = (u64::from(scrambled as u32) << doublings >> 32) as usize;
+        (mirrored << doublings) | ((bucket ^ flips) & ((1 << doublings) - 1))
+    }
+
+    /// Starts loading the hash's buckets, and hands the hash back.
+    #[inline(always)]
+    pub(super) fn prefetch(&self, hash: u64) -> u64 {
+        for bucket in self.class(hash).buckets {
+            let start = self.bytes.as_ptr().wrapping_add(self.packing.start(bucket).0);
+            // A bucket can straddle two cache lines.
+            cpu::prefetch(start);
+            cpu::prefetch(start.wrapping_add(if self.shape.bits <= 16 { 7 } else { 15 }));
+        }
+        hash
+    }
+
+    /// For each bucket of the class, the fields that equal `fingerprint`.
+    #[inline(always)]
+    fn search<W: Word>(&self, class: Class, fingerprint: u32) -> [W; 2] {
+        let (packing, [first, second]) = (self.packing.narrowed::<W>(), class.buckets);
+        [
+            packing.matches(packing.read(&self.bytes, first), fingerprint),
+            packing.matches(packing.read(&self.bytes, second), fingerprint),
+        ]
+    }
+
+    #[inline(always)]
+    fn slots_of<W: Word>(&self, class: Class) -> u32 {
+        let [first, second] = self.search::<W>(class, class.fingerprint);
+        first.ones() + second.ones()
+    }
+
+    #[inline(always)]
+    pub(super) fn contains(&self, hash: u64) -> bool {
+        with_word!(self.slots_of(self.class(hash))) > 0
+    }
+
+    pub(super) fn count(&self, hash: u64) -> u64 {
+        let class = self.class(hash);
+        u64::from(with_word!(self.slots_of(class)))
+            .saturating_add(self.extra_copies.get(class.id()))
+    }
+
+    /// Stores one more copy, or returns `false`, changing nothing, if there is no room.
+    #[inline(always)]
+    pub(super) fn add(&mut self, hash: u64) -> Result<bool> {
+        let class = self.class(hash);
+        let slots = with_word!(self.slots_of(class));
+        if slots < COPIES_IN_SLOTS
+            && self.used < self.shape.capacity
+            && with_word!(self.place(class))
+        {
+            self.used += 1;
+            return Ok(true);
+        }
+        if slots > 0 {
+            return self.add_extra_copy(class).map(|()| true);
+        }
+        if self.used < self.shape.capacity { self.replace_second_copy(class) } else { Ok(false) }
+    }
+
+    /// Pairs of copies can jam a nearly full table. This moves one out of the class's way.
+    #[cold]
+    fn replace_second_copy(&mut self, class: Class) -> Result<bool> {
+        for bucket in class.buckets {
+            for slot in 0..SLOTS as u32 {
+                let fingerprint = self.packing.field(self.packing.read(&self.bytes, bucket), slot);
+                let other =
+                    Class { fingerprint, buckets: [bucket, self.partner(bucket, fingerprint)] };
+                if self.slots_of::<u128>(other) > 1 {
+                    self.add_extra_copy(other)?;
+                    return Ok(self.swap_first::<u128>(bucket, fingerprint, class.fingerprint));
+                }
+            }
+        }
+        Ok(false)
+    }
+
+    fn add_extra_copy(&mut self, class: Class) -> Result<()> {
+        self.extra_copies.set(class.id(), self.extra_copies.get(class.id()).saturating_add(1))
+    }
+
+    #[inline(always)]
+    fn place<W: Word>(&mut self, class: Class) -> bool {
+        let [first, second] = self.search::<W>(class, 0);
+        // Taking the emptier bucket keeps the table even, so that few keys need moving.
+        let (bucket, gaps) = std::hint::select_unpredictable(
+            second.ones() > first.ones(),
+            (class.buckets[1], second),
+            (class.buckets[0], first),
+        );
+        if gaps == 0.into() {
+            return self.place_by_moving::<W>(class);
+        }
+        self.packing.narrowed().toggle(&mut self.bytes, bucket, gaps, class.fingerprint);
+        true
+    }
+
+    /// Searches breadth first for a chain of moves that ends in a gap. Nothing moves until one is
+    /// found, so a failure needs no undoing.
+    #[inline(never)]
+    fn place_by_moving<W: Word>(&mut self, class: Class) -> bool {
+        // Most searches are short, and a short queue is quicker to set up.
+        self.search_and_move::<W, 10>(class) || self.search_and_move::<W, SEARCH_BUCKETS>(class)
+    }
+
+    fn search_and_move<W: Word, const QUEUE: usize>(&mut self, class: Class) -> bool {
+        let packing = self.packing.narrowed::<W>();
+        // The four slots of the bucket at `queue[i]` lead to `queue[4i + 2..4i + 6]`.
+        let mut queue = [0; QUEUE];
+        queue[..2].copy_from_slice(&class.buckets);
+        for visited in 0..QUEUE {
+            let fields = packing.read(&self.bytes, queue[visited]);
+            let (mut partners, mut gaps) = ([0; SLOTS as usize], [W::from(0); SLOTS as usize]);
+            // All four loads start before any is tested, so their cache misses overlap.
+            for slot in 0..SLOTS as usize {
+                partners[slot] = self.partner(queue[visited], packing.field(fields, slot as u32));
+                gaps[slot] = packing.matches(packing.read(&self.bytes, partners[slot]), 0);
+            }
+            let first_child = SLOTS as usize * visited + 2;
+            let Some(slot) = gaps.iter().position(|&gaps| gaps != 0.into()) else {
+                queue.iter_mut().skip(first_child).zip(partners).for_each(|(at, next)| *at = next);
+                continue;
+            };
+            // The chain is a shortest one, so it passes no bucket twice.
+            let (mut child, mut free) = (first_child + slot, partners[slot]);
+            while child >= 2 {
+                let (parent, slot) = ((child - 2) / SLOTS as usize, (child - 2) % SLOTS as usize);
+                let moved = packing.field(packing.read(&self.bytes, queue[parent]), slot as u32);
+                self.swap_first::<W>(free, 0, moved);
+                self.swap_first::<W>(queue[parent], moved, 0);
+                (child, free) = (parent, queue[parent]);
+            }
+            self.swap_first::<W>(free, 0, class.fingerprint);
+            return true;
+        }
+        false
+    }
+
+    /// Replaces the bucket's first `old` with `new`, if it has one.
+    #[inline(always)]
+    fn swap_first<W: Word>(&mut self, bucket: usize, old: u32, new: u32) -> bool {
+        let packing = self.packing.narrowed::<W>();
+        let marked = packing.matches(packing.read(&self.bytes, bucket), old);
+        if marked != 0.into() {
+            packing.toggle(&mut self.bytes, bucket, marked, old ^ new);
+        }
+        marked != 0.into()
+    }
+
+    /// Removes one copy, if there is one.
+    pub(super) fn remove(&mut self, hash: u64) -> bool {
+        let class = self.class(hash);
+        match self.extra_copies.get(class.id()) {
+            0 => {
+                let mut buckets = class.buckets.into_iter();
+                let removed =
+                    buckets.any(|bucket| with_word!(self.swap_first(bucket, class.fingerprint, 0)));
+                self.used -= u64::from(removed);
+                return removed;
+            }
+            1 => self.extra_copies.remove(class.id()),
+            copies => self.extra_copies.set(class.id(), copies - 1).expect("the key is not new"),
+        }
+        true
+    }
+
+    /// The slots in use, counted afresh.
+    pub(super) fn count_used(&self) -> u64 {
+        let gaps = |bucket| self.packing.matches(self.packing.read(&self.bytes, bucket), 0).ones();
+        (0..self.shape.buckets() as usize).map(|bucket| SLOTS - u64::from(gaps(bucket))).sum()
+    }
+}

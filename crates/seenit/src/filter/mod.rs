@@ -1,0 +1,8 @@
+//! What the approximate structures share: their settings, hashing and batch loop.
+
+pub(crate) mod batch;
+pub(crate) mod hash;
+mod spec;
+pub(crate) mod word_map;
+
+pub use spec::FilterSpec;

@@ -1,0 +1,137 @@
+//! A small hash map from words to words, in the host's memory.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::hash::{mix, reduce};
+use crate::memory::Buffer;
+use crate::{Memory, Result};
+
+/// An entry, or a gap if `value` is 0.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Slot {
+    pub(crate) key: u64,
+    pub(crate) value: u64,
+}
+
+/// Linear probing, at most half full. A missing key has the value 0.
+/// The same operations always leave the same slots, so the table can be stored as it is.
+#[derive(Debug)]
+pub(crate) struct WordMap {
+    pub(crate) slots: Buffer<Slot>,
+    len: usize,
+}
+
+impl WordMap {
+    pub(crate) fn new(memory: &Memory) -> Self {
+        Self::unfilled(Buffer::empty(memory))
+    }
+
+    /// A map whose slots are yet to be loaded and then checked by [`recount`](Self::recount).
+    pub(crate) fn unfilled(slots: Buffer<Slot>) -> Self {
+        Self { slots, len: 0 }
+    }
+
+    /// Counts loaded slots, and says whether they are few enough for every search to end.
+    pub(crate) fn recount(&mut self) -> bool {
+        self.len = self.entries().count();
+        self.len <= self.slots.len() / 2
+    }
+
+    pub(crate) fn try_clone(&self) -> Result<Self> {
+        Ok(Self { slots: self.slots.try_clone()?, len: self.len })
+    }
+
+    pub(crate) fn entries(&self) -> impl Iterator<Item = &Slot> {
+        self.slots.iter().filter(|slot| slot.value != 0)
+    }
+
+    #[inline(always)]
+    fn home(&self, key: u64) -> usize {
+        reduce(mix(key), self.slots.len())
+    }
+
+    #[inline(always)]
+    fn after(&self, at: usize) -> usize {
+        if at + 1 == self.slots.len() { 0 } else { at + 1 }
+    }
+
+    /// The key's slot, or the gap where it would go.
+    #[inline(always)]
+    fn find(&self, key: u64) -> usize {
+        let mut at = self.home(key);
+        while self.slots[at].key != key && self.slots[at].value != 0 {
+            at = self.after(at);
+        }
+        at
+    }
+
+    #[inline(always)]
+    pub(crate) fn get(&self, key: u64) -> u64 {
+        if self.len == 0 { 0 } else { self.slots[self.find(key)].value }
+    }
+
+    /// Makes room for `len` entries in all.
+    pub(crate) fn reserve(&mut self, len: usize) -> Result<()> {
+        if len > self.slots.len() / 2 {
+            let slots = len.saturating_mul(2).max(self.slots.len() * 2).max(4);
+            let mut larger = Self::unfilled(Buffer::zeroed(slots, self.slots.memory())?);
+            self.entries().try_for_each(|slot| larger.set(slot.key, slot.value))?;
+            *self = larger;
+        }
+        Ok(())
+    }
+
+    /// Sets a value other than 0. Only a new key can fail.
+    pub(crate) fn set(&mut self, key: u64, value: u64) -> Result<()> {
+        if self.get(key) == 0 {
+            self.reserve(self.len + 1)?;
+            self.len += 1;
+        }
+        let at = self.find(key);
+        self.slots[at] = Slot { key, value };
+        Ok(())
+    }
+
+    pub(crate) fn remove(&mut self, key: u64) {
+        if self.get(key) == 0 {
+            return;
+        }
+        let mut gap = self.find(key);
+        let mut at = self.after(gap);
+        // Later entries of the run move back, unless that would put them before their home.
+        while self.slots[at].value != 0 {
+            let behind = |place: usize| (at + self.slots.len() - place) % self.slots.len();
+            if behind(self.home(self.slots[at].key)) >= behind(gap) {
+                self.slots[gap] = self.slots[at];
+                gap = at;
+            }
+            at = self.after(at);
+        }
+        self.slots[gap] = Slot::zeroed();
+        self.len -= 1;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{Rng, SeedableRng, rngs::SmallRng};
+
+    use super::*;
+
+    #[test]
+    fn behaves_as_an_array() {
+        let mut random = SmallRng::seed_from_u64(1);
+        let (mut map, mut model) = (WordMap::new(&Memory::default()), [0; 100]);
+        for _ in 0..5000 {
+            let (key, value) = (random.random_range(0..100), random.random_range(0..3));
+            model[key as usize] = value;
+            if value == 0 {
+                map.remove(key)
+            } else {
+                map.set(key, value).unwrap()
+            }
+            assert!((0..100).all(|key| map.get(key) == model[key as usize]));
+        }
+    }
+}
