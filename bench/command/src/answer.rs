@@ -15,6 +15,8 @@ pub enum Check {
     Bytes,
     /// The same lines in any order.
     Lines,
+    /// The same lines in any order, apart from quotes and spaces, which peers write their own way.
+    Records,
 }
 
 impl Check {
@@ -33,9 +35,12 @@ impl Check {
                 }
                 sum = crc.finalize().into();
             }
-            Check::Lines => {
+            Check::Lines | Check::Records => {
                 let (mut line, fresh) = (Vec::new(), crc32fast::Hasher::new());
                 while output.read_until(b'\n', &mut line)? > 0 {
+                    if self == Check::Records {
+                        line.retain(|byte| !matches!(byte, b'"' | b' '));
+                    }
                     let mut crc = fresh.clone();
                     crc.update(&line);
                     sum = sum.wrapping_add(crc.finalize().into());

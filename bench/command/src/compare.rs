@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
@@ -49,13 +50,14 @@ struct Prepared<'a> {
 }
 
 impl<'a> Prepared<'a> {
-    fn new(row: &'a Row, options: &Options) -> Result<Option<Self>> {
+    /// Makes the input, or says what that lacks.
+    fn new(row: &'a Row, options: &Options) -> Result<Result<Self, &'static str>> {
         let data = options.places.data()?;
         let Some(shape) = &row.input else {
             let input = options.names.clone().unwrap_or(data.join("names.txt"));
-            let Ok(file) = File::open(&input) else { return Ok(None) };
+            let Ok(file) = File::open(&input) else { return Ok(Err("a file for --names")) };
             let cache = data.join(format!("names {}", Check::Bytes.digest(file)?));
-            return Ok(Some(Self { row, input, cache }));
+            return Ok(Ok(Self { row, input, cache }));
         };
         let input = data.join(rows::file_name(shape));
         if !input.exists() {
@@ -64,7 +66,19 @@ impl<'a> Prepared<'a> {
             shape.write(&mut file)?;
             file.persist(&input)?.sync_all()?;
         }
-        Ok(Some(Self { row, cache: input.clone(), input }))
+        let Some((packer, extension)) = row.packer else {
+            return Ok(Ok(Self { row, cache: input.clone(), input }));
+        };
+        let packed = input.with_added_extension(extension);
+        if !packed.exists() {
+            let file = tempfile::NamedTempFile::new_in(&data)?;
+            let status = Command::new(packer).arg("-c").arg(&input).stdout(file.reopen()?).status();
+            if !status.is_ok_and(|status| status.success()) {
+                return Ok(Err(packer));
+            }
+            file.persist(&packed)?;
+        }
+        Ok(Ok(Self { row, cache: input, input: packed }))
     }
 
     fn expected(&self, check: Check) -> Result<String> {
@@ -80,17 +94,18 @@ impl<'a> Prepared<'a> {
     }
 
     /// Runs a contender once and checks what it wrote.
-    fn time(&self, peer: Peer, program: &Path, data: &Path) -> Result<Usage> {
-        let expected = self.expected(peer.check())?;
-        let scratch = tempfile::tempdir_in(data)?;
+    fn time(&self, peer: Peer, program: &Path, places: &Places) -> Result<Usage> {
+        let expected = self.expected(peer.check(self.row))?;
+        let scratch = tempfile::tempdir_in(places.data()?)?;
+        let seenit = &places.seenit()?;
         let (output, log) = (scratch.path().join("output"), scratch.path().join("log"));
-        let files = Files { input: &self.input, output: &output, temp: scratch.path() };
+        let files = Files { seenit, input: &self.input, output: &output, temp: scratch.path() };
         let mut command = peer.command(program, self.row, &files)?;
         command.stderr(File::create(&log)?);
         let started = Instant::now();
         let usage = measure::finish(command.spawn()?, started)
             .with_context(|| fs::read_to_string(&log).unwrap_or_default())?;
-        let found = peer.check().digest(File::open(&output)?)?;
+        let found = peer.check(self.row).digest(File::open(&output)?)?;
         ensure!(found == expected, "wrong answer: {found}, not {expected}");
         Ok(usage)
     }
@@ -101,13 +116,16 @@ pub fn run(options: &Options) -> Result<()> {
     let mut table = Vec::new();
     let chosen = |names: &[String], name: &str| names.is_empty() || names.iter().any(|n| n == name);
     for row in ROWS.iter().filter(|row| chosen(&options.rows, row.name)) {
-        let Some(prepared) = Prepared::new(row, options)? else {
-            missing.insert("a file for --names".to_owned());
-            continue;
+        let prepared = match Prepared::new(row, options)? {
+            Ok(prepared) => prepared,
+            Err(lacking) => {
+                missing.insert(lacking.to_owned());
+                continue;
+            }
         };
         if options.prepare {
             for peer in [Peer::Seenit].iter().chain(row.peers) {
-                prepared.expected(peer.check())?;
+                prepared.expected(peer.check(row))?;
             }
             continue;
         }
@@ -134,7 +152,7 @@ pub fn run(options: &Options) -> Result<()> {
 
 /// Runs one row, and returns its line of the table. A peer that fails is named and left out.
 fn race(prepared: &Prepared, contenders: &[(Peer, PathBuf)], options: &Options) -> Result<String> {
-    let (row, data) = (prepared.row, options.places.data()?);
+    let row = prepared.row;
     // Reading the input puts it in the page cache.
     let small = io::copy(&mut File::open(&prepared.input)?, &mut io::sink())? < 1 << 20;
     let mut runs: Vec<Option<Vec<Usage>>> = vec![Some(Vec::new()); contenders.len()];
@@ -142,7 +160,7 @@ fn race(prepared: &Prepared, contenders: &[(Peer, PathBuf)], options: &Options) 
         for ((peer, program), slot) in contenders.iter().zip(&mut runs) {
             let Some(so_far) = slot else { continue };
             let label = format!("{}: {}", row.name, peer.name());
-            match prepared.time(*peer, program, &data) {
+            match prepared.time(*peer, program, &options.places) {
                 Ok(usage) if small => so_far.push(usage),
                 Ok(usage) => {
                     eprintln!("{label}: {}, {:.2} s of CPU", show(usage), usage.cpu_seconds);

@@ -1,9 +1,11 @@
 //! Seeded, shuffled inputs of any size, made in constant memory.
 
+mod records;
 mod shuffle;
 
 use std::io::{self, Write};
 
+pub use records::Layout;
 use shuffle::{Permutation, mix};
 
 /// What each line holds.
@@ -17,6 +19,8 @@ pub enum Kind {
     Orders,
     /// URLs of about 64 bytes.
     Urls,
+    /// E-mail addresses of about 24 bytes.
+    Emails,
 }
 
 const SERIALS_A_DAY: u64 = 10_000_000_000;
@@ -41,6 +45,7 @@ impl Kind {
             Kind::Phones => 7_000_000_000,
             Kind::Orders => DATES.len() as u64 * SERIALS_A_DAY,
             Kind::Urls => 1 << 40,
+            Kind::Emails => 1 << 30,
         }
     }
 
@@ -53,6 +58,11 @@ impl Kind {
             Kind::Orders => {
                 let date = DATES[(index / SERIALS_A_DAY) as usize];
                 push_number(date * SERIALS_A_DAY + index % SERIALS_A_DAY, text);
+            }
+            Kind::Emails => {
+                text.extend_from_slice(b"id");
+                push_number(index, text);
+                text.extend_from_slice(b"@example.com");
             }
             Kind::Urls => {
                 let noise = mix(index);
@@ -81,7 +91,9 @@ fn push_number(number: u64, text: &mut Vec<u8>) {
 pub struct Input {
     /// What each line holds.
     pub kind: Kind,
-    /// How many lines there are.
+    /// What stands around each key.
+    pub layout: Layout,
+    /// How many lines there are, apart from a header.
     pub lines: u64,
     /// How many of them differ.
     pub distinct: u64,
@@ -123,7 +135,8 @@ impl Input {
             return Err(io::Error::other(format!("the distinct count must be from 1 to {most}")));
         }
         let keys = Permutation::new(self.kind.universe(), mix(self.seed));
-        let mut text = Vec::new();
+        let (mut text, mut key) = (Vec::new(), Vec::new());
+        out.write_all(self.layout.header().as_bytes())?;
         Permutation::new(self.lines, self.seed).for_each_batch(|ranks| {
             // Every rank occurs once, and each further line repeats one picked at random.
             for rank in ranks.iter_mut() {
@@ -133,7 +146,15 @@ impl Input {
             filter(ranks);
             ranks.iter_mut().for_each(|rank| *rank = keys.apply(*rank));
             text.clear();
-            ranks.iter().for_each(|&index| self.kind.push_line(index, &mut text));
+            for &index in ranks.iter() {
+                if self.layout == Layout::Lines {
+                    self.kind.push_line(index, &mut text);
+                } else {
+                    key.clear();
+                    self.kind.push_line(index, &mut key);
+                    self.layout.push_record(index, key.trim_ascii_end(), &mut text);
+                }
+            }
             out.write_all(&text)
         })?;
         out.flush()
@@ -152,7 +173,7 @@ mod tests {
     fn inputs_have_the_counts_asked_for_and_know_their_answer() {
         for &kind in Kind::value_variants() {
             for (lines, distinct) in [(0, 0), (1, 1), (1_000, 1_000), (50_000, 30_000)] {
-                let input = Input { kind, lines, distinct, seed: 7 };
+                let input = Input { kind, layout: Layout::Lines, lines, distinct, seed: 7 };
                 let (mut text, mut answer) = (Vec::new(), Vec::new());
                 input.write(&mut text).unwrap();
                 input.write_first_occurrences(&mut answer).unwrap();

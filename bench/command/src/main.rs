@@ -14,7 +14,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, Parser, Subcommand};
-use seenit_bench::{Input, Kind};
+use seenit_bench::{Input, Kind, Layout};
 
 /// Races the seenit command against its peers. Without a subcommand it runs `compare`.
 #[derive(Parser)]
@@ -35,6 +35,8 @@ enum Command {
     /// Writes a shuffled input to standard output
     Generate {
         kind: Kind,
+        #[arg(long, default_value = "lines")]
+        layout: Layout,
         /// How many lines, such as 5e9
         #[arg(long, value_parser = count)]
         lines: u64,
@@ -98,8 +100,8 @@ fn main() -> Result<()> {
         Command::Compare(options) => compare::run(&options),
         Command::Headline(options) => headline::run(&options),
         Command::Reference { file } => answer::write_reference(&file, io::stdout().lock()),
-        Command::Generate { kind, lines, distinct, seed, first } => {
-            let input = Input { kind, lines, distinct: distinct.unwrap_or(lines), seed };
+        Command::Generate { kind, layout, lines, distinct, seed, first } => {
+            let input = Input { kind, layout, lines, distinct: distinct.unwrap_or(lines), seed };
             // `Stdout` would search every batch for its last line end.
             let out = File::from(io::stdout().as_fd().try_clone_to_owned()?);
             match if first { input.write_first_occurrences(out) } else { input.write(out) } {

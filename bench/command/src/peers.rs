@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
-use seenit_bench::Kind;
+use seenit_bench::{Kind, Layout};
 
 use crate::answer::Check;
 use crate::rows::Row;
@@ -20,10 +20,17 @@ pub enum Peer {
     XuniqSafe,
     DuckDb,
     Mawk,
+    Xan,
+    Qsv,
+    Csvtk,
+    Miller,
+    /// This decompressor, piped into seenit.
+    Piped(&'static str),
 }
 
 /// The files of one run.
 pub struct Files<'a> {
+    pub seenit: &'a Path,
     pub input: &'a Path,
     pub output: &'a Path,
     pub temp: &'a Path,
@@ -31,8 +38,8 @@ pub struct Files<'a> {
 
 impl Peer {
     /// The name in tables. Its first word, in lower case, is the program.
-    pub fn name(self) -> &'static str {
-        match self {
+    pub fn name(self) -> String {
+        let name = match self {
             Peer::Seenit => "seenit",
             Peer::Duplicut => "duplicut",
             Peer::Rling => "rling",
@@ -40,7 +47,13 @@ impl Peer {
             Peer::XuniqSafe => "xuniq --safe",
             Peer::DuckDb => "DuckDB (unordered)",
             Peer::Mawk => "mawk",
-        }
+            Peer::Xan => "xan",
+            Peer::Qsv => "qsv extdedup",
+            Peer::Csvtk => "csvtk",
+            Peer::Miller => "mlr",
+            Peer::Piped(program) => return format!("{program} piped into seenit"),
+        };
+        name.to_owned()
     }
 
     pub fn program(self) -> String {
@@ -53,11 +66,16 @@ impl Peer {
     }
 
     pub fn compares_whole_keys(self) -> bool {
-        self != Peer::Xuniq
+        !matches!(self, Peer::Xuniq | Peer::Piped(_))
     }
 
-    pub fn check(self) -> Check {
-        if self == Peer::DuckDb { Check::Lines } else { Check::Bytes }
+    pub fn check(self, row: &Row) -> Check {
+        match self {
+            Peer::Seenit | Peer::Piped(_) => Check::Bytes,
+            _ if row.layout() != Layout::Lines => Check::Records,
+            Peer::DuckDb => Check::Lines,
+            _ => Check::Bytes,
+        }
     }
 
     /// The command that de-duplicates the input into the output.
@@ -70,6 +88,7 @@ impl Peer {
             Peer::Seenit => {
                 command.arg("dedup").arg(files.input).args(cap("--memory"));
                 command.arg("--temp-dir").arg(files.temp);
+                command.args((row.layout() != Layout::Lines).then_some("--key=key"));
             }
             Peer::Duplicut => {
                 command.arg(files.input).arg("-o").arg(files.output).args(cap("--memlimit"));
@@ -89,7 +108,36 @@ impl Peer {
                 command.stdin(File::open(files.input)?);
             }
             Peer::DuckDb => {
-                command.arg("-c").arg(distinct_lines_sql(row, files));
+                command.arg("-c").arg(sql(row, files));
+            }
+            Peer::Xan => {
+                command.args(["dedup", "--select", "key"]).arg(files.input);
+            }
+            Peer::Qsv => {
+                // `qsv dedup` sorts, and so loses the order. This keeps it, in memory if it may.
+                command.args([
+                    "extdedup",
+                    "--select",
+                    "key",
+                    "--memory-limit",
+                    "8000",
+                    "--temp-dir",
+                ]);
+                command.args([files.temp, files.input, files.output]);
+            }
+            Peer::Csvtk => {
+                command.args(["uniq", "--fields", "key"]).arg(files.input);
+            }
+            Peer::Miller => {
+                command.arg(if row.layout() == Layout::Jsonl { "--jsonl" } else { "--csv" });
+                command.args(["head", "-n", "1", "-g", "key"]).arg(files.input);
+            }
+            Peer::Piped(_) => {
+                command = Command::new("sh");
+                command.args(["-c", r#""$0" -dc "$1" | "$2" dedup --key=key"#]);
+                command
+                    .args([program, files.input, files.seenit])
+                    .stdout(File::create(files.output)?);
             }
             Peer::Mawk => {
                 command.arg("!seen[$0]++").arg(files.input);
@@ -100,17 +148,34 @@ impl Peer {
 }
 
 /// DuckDB is fastest when it is told that keys are numbers and may print them in any order.
-fn distinct_lines_sql(row: &Row, files: &Files) -> String {
-    let numbers = row.input.is_some_and(|input| input.kind != Kind::Urls);
-    let column = if numbers { "UBIGINT" } else { "VARCHAR" };
+fn sql(row: &Row, files: &Files) -> String {
+    let numbers = row.input.is_some_and(|input| !matches!(input.kind, Kind::Urls | Kind::Emails));
+    let key = if numbers { "UBIGINT" } else { "VARCHAR" };
     let cap = row.cap_mib.map(|mib| format!("SET memory_limit = '{mib}MiB';")).unwrap_or_default();
     let [input, output, temp] = [files.input, files.output, files.temp].map(sql_string);
-    let dialect = "header false, delim '\x01', quote '', escape ''";
+    let columns = format!(
+        "columns = {{'date': 'DATE', 'user': 'VARCHAR', 'key': '{key}', 'city': 'VARCHAR',
+            'amount': 'INTEGER', 'state': 'VARCHAR'}}"
+    );
+    let (query, format) = match row.layout() {
+        Layout::Lines => (
+            format!(
+                "line FROM read_csv({input}, columns = {{'line': '{key}'}}, auto_detect = false,
+                    header = false, delim = '\x01', quote = '', escape = '')"
+            ),
+            "csv, header false, delim '\x01', quote '', escape ''",
+        ),
+        Layout::Csv | Layout::Quoted => (
+            format!(
+                "ON (key) * FROM read_csv({input}, {columns}, auto_detect = false, header = true)"
+            ),
+            "csv",
+        ),
+        Layout::Jsonl => (format!("ON (key) * FROM read_ndjson({input}, {columns})"), "json"),
+    };
     format!(
         "SET preserve_insertion_order = false; SET temp_directory = {temp}; {cap}
-        COPY (SELECT DISTINCT line FROM read_csv({input}, columns = {{'line': '{column}'}},
-            auto_detect = false, header = false, delim = '\x01', quote = '', escape = ''))
-        TO {output} (format csv, {dialect})"
+        COPY (SELECT DISTINCT {query}) TO {output} (format {format})"
     )
 }
 

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use anyhow::Result;
 use clap::ValueEnum;
-use seenit_bench::{Input, Kind};
+use seenit_bench::{Input, Kind, Layout};
 
 use crate::peers::Peer;
 
@@ -14,6 +14,8 @@ pub struct Row {
     pub title: &'static str,
     /// `None` stands for the user's file of real names.
     pub input: Option<Input>,
+    /// The program that compresses the input, and the extension it gives.
+    pub packer: Option<(&'static str, &'static str)>,
     /// The memory that every contender is told to stay under.
     pub cap_mib: Option<u32>,
     pub peers: &'static [Peer],
@@ -24,15 +26,33 @@ pub struct Row {
 }
 
 pub const fn shuffled(kind: Kind, lines: u64, distinct: u64) -> Input {
-    Input { kind, lines, distinct, seed: crate::SEED }
+    Input { kind, layout: Layout::Lines, lines, distinct, seed: crate::SEED }
 }
 
 const fn row(name: &'static str, title: &'static str, input: Option<Input>, speedup: f64) -> Row {
     let peers = &[Peer::Duplicut, Peer::Rling, Peer::Xuniq, Peer::XuniqSafe, Peer::DuckDb];
-    Row { name, title, input, cap_mib: None, peers, speedup, peak_mib: None }
+    Row { name, title, input, packer: None, cap_mib: None, peers, speedup, peak_mib: None }
 }
 
 const M: u64 = 1_000_000;
+
+/// 5M records with 3M distinct keys.
+const fn records(
+    name: &'static str,
+    title: &'static str,
+    kind: Kind,
+    layout: Layout,
+    speedup: f64,
+) -> Row {
+    let peers: &[Peer] = match layout {
+        Layout::Jsonl => &[Peer::Miller, Peer::DuckDb],
+        _ => &[Peer::Xan, Peer::Qsv, Peer::Csvtk, Peer::Miller, Peer::DuckDb],
+    };
+    Row {
+        peers,
+        ..row(name, title, Some(Input { layout, ..shuffled(kind, 5 * M, 3 * M) }), speedup)
+    }
+}
 
 #[rustfmt::skip]
 pub const ROWS: &[Row] = &[
@@ -52,21 +72,47 @@ pub const ROWS: &[Row] = &[
         peak_mib: Some(10),
         ..row("small", "1,000 lines", Some(shuffled(Kind::Urls, 1_000, 600)), 1.0)
     },
+    records("csv", "5M CSV rows by phone number", Kind::Phones, Layout::Csv, 8.0),
+    records("csv-text", "5M CSV rows by e-mail address", Kind::Emails, Layout::Csv, 8.0),
+    records("quoted", "5M CSV rows, every field quoted", Kind::Phones, Layout::Quoted, 4.0),
+    records("jsonl", "5M JSON lines by phone number", Kind::Phones, Layout::Jsonl, 4.0),
+    Row {
+        packer: Some(("gzip", "gz")),
+        peers: &[Peer::Piped("gzip"), Peer::Piped("pigz"), Peer::Piped("igzip")],
+        ..records("gzip", "5M CSV rows in gzip", Kind::Phones, Layout::Csv, 1.0)
+    },
+    Row {
+        packer: Some(("zstd", "zst")),
+        peers: &[Peer::Piped("zstd")],
+        ..records("zstd", "5M CSV rows in zstd", Kind::Phones, Layout::Csv, 1.0)
+    },
 ];
 
-fn kind_name(input: &Input) -> String {
-    input.kind.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
+impl Row {
+    pub fn layout(&self) -> Layout {
+        self.input.map_or(Layout::Lines, |input| input.layout)
+    }
+}
+
+fn name_of(choice: impl ValueEnum) -> String {
+    choice.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
 }
 
 /// The name under which `input` and its answers are kept.
 pub fn file_name(input: &Input) -> String {
-    format!("{}-{}-{}.txt", kind_name(input), input.lines, input.distinct)
+    let ending = match input.layout {
+        Layout::Lines => "txt",
+        Layout::Csv => "csv",
+        Layout::Quoted => "quoted.csv",
+        Layout::Jsonl => "jsonl",
+    };
+    format!("{}-{}-{}.{ending}", name_of(input.kind), input.lines, input.distinct)
 }
 
 /// The command that prints `input`.
 pub fn generator(input: &Input) -> Result<Command> {
     let mut command = crate::this_program()?;
-    command.args(["generate", &kind_name(input)]);
+    command.args(["generate", &name_of(input.kind), "--layout", &name_of(input.layout)]);
     command.arg(format!("--lines={}", input.lines)).arg(format!("--distinct={}", input.distinct));
     command.arg(format!("--seed={}", input.seed));
     Ok(command)
