@@ -7,7 +7,7 @@ use std::time::Instant;
 use hashbrown::HashSet;
 use roaring::{RoaringBitmap, RoaringTreemap};
 use seenit::{IntSet, KeySet};
-use seenit_bench::{Input, Kind};
+use seenit_bench::{Input, Kind, Layout};
 
 const ROUNDS: usize = 3;
 const BATCH: usize = 4096;
@@ -153,7 +153,7 @@ fn main() {
             continue;
         }
         let mut text = Vec::new();
-        Input { kind, lines, distinct, seed: 1 }
+        Input { kind, layout: Layout::Lines, lines, distinct, seed: 1 }
             .write(&mut text)
             .expect("a vector takes any write");
         let texts: Vec<&[u8]> = text.split(|&byte| byte == b'\n').take(lines as usize).collect();

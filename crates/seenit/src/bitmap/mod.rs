@@ -80,7 +80,7 @@ impl Bitmap {
     }
 
     /// An empty bitmap that takes its pages from `memory`. The list of pages, 0.05% of a dense
-    /// bitmap and at most an eighth of a scattered one, comes from the global allocator.
+    /// bitmap and at most 256 KiB plus an eighth of a scattered one, is on the global heap.
     pub fn new_in(memory: &Memory) -> Self {
         Self { pages: Pages::new(memory) }
     }
@@ -164,8 +164,9 @@ impl Bitmap {
 
     #[inline(always)]
     fn prefetch_ahead(&self, indexes: &[u64], at: usize) {
-        if let Some(word) = indexes.get(at + LOOKAHEAD).and_then(|&index| self.word(index)) {
-            prefetch(word);
+        if let Some(&index) = indexes.get(at + LOOKAHEAD) {
+            let (page, word) = locate(index);
+            prefetch(self.pages.get(page).as_ptr().wrapping_add(word));
         }
     }
 

@@ -11,6 +11,14 @@ pub(super) const PAGE_BITS: u64 = PAGE_WORDS as u64 * 64;
 pub(super) const ALL_PAGES: RangeInclusive<u64> = 0..=u64::MAX / PAGE_BITS;
 /// A full list of this many pages takes an eighth of a page, which bounds the directory's share.
 const GROUP_PAGES: u64 = 256;
+/// The pages of indexes below 2^32 share one group, so that the usual case takes one look-up.
+const LOW_PAGES: u64 = (1 << 32) / PAGE_BITS;
+
+/// The first page of the group that `page` belongs to.
+#[inline(always)]
+fn group_base(page: u64) -> u64 {
+    if page < LOW_PAGES { 0 } else { page - page % GROUP_PAGES }
+}
 
 /// Pages by number. A page may be short or empty, and the words that it lacks are zeros.
 pub(super) struct Pages {
@@ -20,15 +28,14 @@ pub(super) struct Pages {
 }
 
 struct Group {
-    number: u64,
+    base: u64,
     pages: Vec<Buffer<u64>>,
 }
 
 impl Group {
     /// The numbers in `pages` that this group lists.
     fn among(&self, pages: &RangeInclusive<u64>) -> Range<u64> {
-        let base = self.number * GROUP_PAGES;
-        base.max(*pages.start())..(base + self.pages.len() as u64).min(pages.end() + 1)
+        self.base.max(*pages.start())..(self.base + self.pages.len() as u64).min(pages.end() + 1)
     }
 }
 
@@ -51,27 +58,43 @@ impl Pages {
     }
 
     /// Where the group of `page` is, or belongs.
-    #[inline(always)]
+    #[inline]
     fn find_group(&self, page: u64) -> Result<usize, usize> {
-        let number = page / GROUP_PAGES;
+        let base = group_base(page);
         // Groups without gaps between them need no search.
-        let guess = number.wrapping_sub(self.groups.first().ok_or(0usize)?.number) as usize;
+        let from_last = self.groups.last().ok_or(0usize)?.base.wrapping_sub(base) / GROUP_PAGES;
+        let guess = (self.groups.len() - 1).wrapping_sub(from_last as usize);
         match self.groups.get(guess) {
-            Some(group) if group.number == number => Ok(guess),
-            _ => self.groups.binary_search_by_key(&number, |group| group.number),
+            Some(group) if group.base == base => Ok(guess),
+            _ => self.groups.binary_search_by_key(&base, |group| group.base),
+        }
+    }
+
+    /// The places of a page's group and of the page in it, if it is listed.
+    #[inline(always)]
+    fn find(&self, page: u64) -> Option<(usize, usize)> {
+        let slot = |at: usize| {
+            let group = self.groups.get(at)?;
+            let slot = page.wrapping_sub(group.base);
+            (slot < group.pages.len() as u64).then_some((at, slot as usize))
+        };
+        match slot(0) {
+            None => {
+                std::hint::cold_path();
+                slot(self.find_group(page).ok()?)
+            }
+            found => found,
         }
     }
 
     #[inline(always)]
     pub(super) fn get(&self, page: u64) -> &[u64] {
-        let Ok(at) = self.find_group(page) else { return &[] };
-        self.groups[at].pages.get((page % GROUP_PAGES) as usize).map_or(&[], |words| words)
+        self.find(page).map_or(&[], |(at, slot)| &self.groups[at].pages[slot])
     }
 
     #[inline(always)]
     pub(super) fn get_mut(&mut self, page: u64) -> &mut [u64] {
-        let Ok(at) = self.find_group(page) else { return &mut [] };
-        self.groups[at].pages.get_mut((page % GROUP_PAGES) as usize).map_or(&mut [], |words| words)
+        self.find(page).map_or(&mut [], |(at, slot)| &mut self.groups[at].pages[slot])
     }
 
     /// Makes `page` at least `words` long.
@@ -89,11 +112,11 @@ impl Pages {
             Ok(at) => at,
             Err(at) => {
                 make_room(&mut self.groups, 1)?;
-                self.groups.insert(at, Group { number: page / GROUP_PAGES, pages: Vec::new() });
+                self.groups.insert(at, Group { base: group_base(page), pages: Vec::new() });
                 at
             }
         };
-        let (pages, slot) = (&mut self.groups[at].pages, (page % GROUP_PAGES) as usize);
+        let (pages, slot) = (&mut self.groups[at].pages, (page - group_base(page)) as usize);
         if slot >= pages.len() {
             let len = (slot + 1).next_power_of_two();
             make_room(pages, len - pages.len())?;
@@ -115,7 +138,7 @@ impl Pages {
         numbers: RangeInclusive<u64>,
     ) -> impl DoubleEndedIterator<Item = (u64, &[u64])> {
         let pages = self.groups[self.groups_of(&numbers)].iter().flat_map(move |group| {
-            group.among(&numbers).map(|page| (page, &*group.pages[(page % GROUP_PAGES) as usize]))
+            group.among(&numbers).map(|page| (page, &*group.pages[(page - group.base) as usize]))
         });
         pages.filter(|(_, words)| !words.is_empty())
     }
@@ -129,7 +152,7 @@ impl Pages {
         for at in self.groups_of(&numbers) {
             let group = &mut self.groups[at];
             for page in group.among(&numbers) {
-                change(page, &mut group.pages[(page % GROUP_PAGES) as usize]);
+                change(page, &mut group.pages[(page - group.base) as usize]);
             }
         }
     }

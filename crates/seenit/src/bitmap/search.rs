@@ -114,7 +114,7 @@ impl Cursor {
 
     #[inline]
     fn next(&mut self, bitmap: &Bitmap) -> Option<u64> {
-        if self.loaded == 0 {
+        while self.loaded == 0 {
             self.load(bitmap)?;
         }
         let index = self.base + u64::from(self.loaded.trailing_zeros());
@@ -126,11 +126,19 @@ impl Cursor {
     #[inline]
     fn load(&mut self, bitmap: &Bitmap) -> Option<()> {
         let (first, last) = self.rest.take()?;
-        let index = bitmap.next_set(first).filter(|&index| index <= last)?;
-        let (page, at) = locate(index);
+        let (page, at) = locate(first);
+        let near = bitmap.pages.get(page).get(at..).unwrap_or_default();
+        // A word close by is quicker to find without the set-up of a vector search.
+        let (index, word) = match near.iter().take(16).position(|&word| word != 0) {
+            Some(skipped) => (first.max((first & !63) + 64 * skipped as u64), near[skipped]),
+            None => bitmap.next_set(first).and_then(|index| Some((index, *bitmap.word(index)?)))?,
+        };
+        if index > last {
+            return None;
+        }
         let end = last.min(index | 63);
         self.base = index & !63;
-        self.loaded = bitmap.pages.get(page)[at] & (!0 << (index % 64)) & (!0 >> (63 - end % 64));
+        self.loaded = word & (!0 << (index % 64)) & (!0 >> (63 - end % 64));
         self.rest = (end < last).then(|| (end + 1, last));
         Some(())
     }

@@ -10,7 +10,7 @@ type Model = BTreeSet<u64>;
 
 /// An index near the edge of a word, a page, a group of pages or `u64` itself.
 fn index(random: &mut SmallRng) -> u64 {
-    let edges = [0, 512, PAGE_BITS, 3 * PAGE_BITS, 1 << 27, 1 << 32, 1 << 60, u64::MAX];
+    let edges = [0, 512, PAGE_BITS, 3 * PAGE_BITS, 1 << 32, 33 << 27, 1 << 60, u64::MAX];
     let reach = [2, 70, 3000][random.random_range(0..3)];
     edges[random.random_range(0..edges.len())]
         .saturating_add_signed(random.random_range(-reach..=reach))
