@@ -1,7 +1,9 @@
 //! The operations that exact sets and filters have in common.
 
 use crate::filter::batch::check_lengths;
-use crate::{AsKey, Bloom, Cuckoo, Error, IntSet, Key, KeySet, Result, Stopped};
+use crate::{
+    AsKey, Bloom, Cuckoo, Encode, Error, FilterSpec, IntSet, Key, KeySet, Memory, Result, Stopped,
+};
 
 /// A set or a filter: something that can say whether it has seen a key.
 ///
@@ -44,6 +46,30 @@ pub trait Seen: Sized {
     /// An empty structure with the same settings, in the same memory.
     fn empty_like(&self) -> Result<Self>;
 }
+
+/// A structure that is made from a [`FilterSpec`]: [`Bloom`] or [`Cuckoo`].
+pub trait Filter: Seen + Encode {
+    /// An empty filter with these settings, in the host's memory.
+    fn from_spec(spec: FilterSpec, memory: &Memory) -> Result<Self>;
+
+    /// The chance of a false positive now.
+    fn current_rate(&self) -> f64;
+}
+
+macro_rules! filters {
+    ($($filter:ty),*) => {$(
+        impl Filter for $filter {
+            fn from_spec(spec: FilterSpec, memory: &Memory) -> Result<Self> {
+                Self::from_spec(spec, memory)
+            }
+
+            fn current_rate(&self) -> f64 {
+                self.current_rate()
+            }
+        }
+    )*};
+}
+filters!(Bloom, Cuckoo);
 
 /// Implements the methods that every type has under the same name.
 macro_rules! same_basics {

@@ -39,19 +39,13 @@ impl Kind {
     /// A bitmap.
     pub const BITMAP: Kind = Kind(6);
 
+    /// The head of a filter shared between threads. Its parts follow as encodings of their own.
+    pub const SHARED_FILTER: Kind = Kind(7);
+
     /// A time window over this kind.
     pub const fn windowed(self) -> Kind {
-        self.wrapped(0x40)
-    }
-
-    /// This kind, shared between threads.
-    pub const fn shared(self) -> Kind {
-        self.wrapped(0x80)
-    }
-
-    const fn wrapped(self, flag: u8) -> Kind {
-        assert!(self.0 < 0x40, "cursors have room for one wrapper");
-        Kind(self.0 | flag)
+        assert!(self.0 < 0x40, "cursors have no room for a window of windows");
+        Kind(self.0 | 0x40)
     }
 
     /// The kind of the encoding that starts with `bytes`, of which 8 are enough.

@@ -24,8 +24,9 @@ use std::io::{self, Read, Write};
 
 pub use chunk::Kind;
 pub use decoder::Decoder;
+pub(crate) use decoder::read_whole_head;
 pub use parts::{Allowance, Fields, PART_BYTES, Part, put, require};
-pub(crate) use parts::{Filled, read_tables, write_tables};
+pub(crate) use parts::{Filled, NO_SUCH_PART, read_tables, write_tables};
 
 use crate::{Memory, Result};
 

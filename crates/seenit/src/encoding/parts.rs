@@ -12,7 +12,7 @@ const _: () = assert!(cfg!(target_endian = "little"), "big-endian targets are no
 /// The size that large tables are cut into.
 pub const PART_BYTES: usize = 1 << 20;
 
-pub(super) const NO_SUCH_PART: Error = Error::BadArgument("no chunk starts at this cursor");
+pub(crate) const NO_SUCH_PART: Error = Error::BadArgument("no chunk starts at this cursor");
 const INCONSISTENT: Error = Error::Undecodable("the data contradicts itself");
 
 /// The contents of one chunk.

@@ -4,8 +4,12 @@ mod accuracy;
 mod bloom;
 mod cuckoo;
 mod encoding;
+mod guard;
+mod plan;
 mod seen;
+mod shared;
 mod top_k;
+mod window;
 
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
