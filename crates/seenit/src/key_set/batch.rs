@@ -2,7 +2,7 @@
 
 use super::{Hand, KeySet, Splitter};
 use crate::exact::granted;
-use crate::{AsKey, Stopped};
+use crate::{AsKey, KeyRows, Stopped};
 
 /// Keys are dealt this many at a time, so that a hand stays in cache.
 const BLOCK: usize = 4096;
@@ -80,10 +80,10 @@ impl KeySet {
     /// # Panics
     ///
     /// If this set is not from [`Splitter::new_part`] of the splitter that dealt the hand.
-    pub fn try_insert_hand<K: AsKey>(
+    pub fn try_insert_hand<K: KeyRows + ?Sized>(
         &mut self,
         hand: &Hand,
-        keys: &[K],
+        keys: &K,
         new: &mut [bool],
     ) -> Result<(), Stopped> {
         assert_eq!(hand.seed, self.seed, "the hand was dealt for another set");
@@ -91,7 +91,7 @@ impl KeySet {
         let ints = self.ints.try_insert_many(&hand.ints, &mut verdicts);
         let ints_done = ints.as_ref().map_or_else(|stop| stop.done, |()| hand.ints.len());
         scatter(&verdicts[..ints_done], &hand.int_rows, new);
-        let end = hand.int_rows.get(ints_done).map_or(keys.len(), |&row| row as usize);
+        let end = hand.int_rows.get(ints_done).map_or(keys.rows(), |&row| row as usize);
 
         let texts = &hand.texts[..hand.texts.partition_point(|pick| pick.row < end)];
         if let Err(stop) = self.texts.insert_picks(texts, keys, new) {
@@ -111,7 +111,7 @@ impl KeySet {
     /// # Panics
     ///
     /// If this set is not from [`Splitter::new_part`] of the splitter that dealt the hand.
-    pub fn contains_hand<K: AsKey>(&self, hand: &Hand, keys: &[K], found: &mut [bool]) {
+    pub fn contains_hand<K: KeyRows + ?Sized>(&self, hand: &Hand, keys: &K, found: &mut [bool]) {
         assert_eq!(hand.seed, self.seed, "the hand was dealt for another set");
         let mut verdicts = vec![false; hand.ints.len()];
         self.ints.contains_many(&hand.ints, &mut verdicts);

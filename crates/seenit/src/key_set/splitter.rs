@@ -2,7 +2,7 @@
 
 use super::KeySet;
 use super::text_set::{Pick, TextHasher};
-use crate::{AsKey, Key, Memory, seed};
+use crate::{Key, KeyBatch, KeyRows, Memory, seed};
 
 /// Runs of this many integers, one bitmap word, stay together.
 const RUN_BITS: u32 = 6;
@@ -29,12 +29,16 @@ pub struct Hand {
 }
 
 impl Hand {
-    /// The rows of the batch that this hand holds, each with the key as the part holds it:
-    /// the integers in order, then the other keys in order.
-    pub fn keys<'a>(&self, batch: &[Key<'a>]) -> impl Iterator<Item = (usize, Key<'a>)> {
-        let ints =
-            self.int_rows.iter().zip(&self.ints).map(|(&row, &int)| (row as usize, Key::Int(int)));
-        ints.chain(self.texts.iter().map(|pick| (pick.row, batch[pick.row])))
+    /// The rows of the batch that this hand holds, in order, each with the key as the part holds it.
+    pub fn keys<'a>(&self, batch: &'a KeyBatch) -> impl Iterator<Item = (usize, Key<'a>)> {
+        let mut ints = self.int_rows.iter().map(|&row| row as usize).zip(&self.ints).peekable();
+        let mut texts = self.texts.iter().map(|pick| pick.row).peekable();
+        std::iter::from_fn(move || {
+            match ints.next_if(|(row, _)| texts.peek().is_none_or(|text| row < text)) {
+                Some((row, &int)) => Some((row, Key::Int(int))),
+                None => texts.next().map(|row| (row, batch.key(row))),
+            }
+        })
     }
 
     /// Whether no key of the batch fell to this part.
@@ -95,8 +99,8 @@ impl Splitter {
     /// # Panics
     ///
     /// If there are 2^32 keys or more.
-    pub fn deal<K: AsKey>(&self, keys: &[K], hands: &mut Vec<Hand>) {
-        assert!(u32::try_from(keys.len()).is_ok(), "a batch has under 2^32 keys");
+    pub fn deal<K: KeyRows + ?Sized>(&self, keys: &K, hands: &mut Vec<Hand>) {
+        assert!(u32::try_from(keys.rows()).is_ok(), "a batch has under 2^32 keys");
         hands.resize_with(self.parts(), Hand::default);
         for hand in hands.iter_mut() {
             hand.ints.clear();
@@ -104,8 +108,9 @@ impl Splitter {
             hand.texts.clear();
             hand.seed = self.seed;
         }
-        for (row, key) in keys.iter().enumerate() {
-            key.with_key(
+        for row in 0..keys.rows() {
+            keys.with_row(
+                row,
                 #[inline(always)]
                 |key| match key {
                     Key::Int(int) => {
@@ -120,6 +125,13 @@ impl Splitter {
                     }
                 },
             );
+        }
+        // Or keys that favour one part after another would leave every hand as large as a batch.
+        let roomy = 4 * keys.rows() / hands.len() + 1024;
+        for hand in hands {
+            hand.ints.shrink_to(roomy);
+            hand.int_rows.shrink_to(roomy);
+            hand.texts.shrink_to(roomy);
         }
     }
 

@@ -6,7 +6,7 @@ use super::arena::Arena;
 use super::shard::{Shard, Slot, TAG_BITS, tag_of};
 use crate::cpu::{Cpu, prefetch};
 use crate::memory::{List, list, list_bytes, reserve};
-use crate::{AsKey, Key, Memory, Result, Stopped};
+use crate::{Key, KeyRows, Memory, Result, Stopped};
 
 /// A set of any size has this many tables, so that growing one is a short step.
 const SHARDS: usize = 1024;
@@ -54,8 +54,9 @@ fn shard_of(hash: u64, shards: usize) -> usize {
 }
 
 #[inline(always)]
-fn with_text<K: AsKey, R>(key: &K, read: impl FnOnce(&[u8]) -> R) -> R {
-    key.with_key(
+fn with_text<K: KeyRows + ?Sized, R>(keys: &K, row: usize, read: impl FnOnce(&[u8]) -> R) -> R {
+    keys.with_row(
+        row,
         #[inline(always)]
         |key| match key {
             Key::Bytes(text) => read(text),
@@ -212,10 +213,10 @@ impl TextSet {
     }
 
     /// Inserts the picked keys, and sets their rows of `new`. A stop is counted in rows.
-    pub(super) fn insert_picks<K: AsKey>(
+    pub(super) fn insert_picks<K: KeyRows + ?Sized>(
         &mut self,
         picks: &[Pick],
-        keys: &[K],
+        keys: &K,
         new: &mut [bool],
     ) -> Result<(), Stopped> {
         Cpu::best().run(
@@ -224,7 +225,8 @@ impl TextSet {
                 picks.iter().take(AHEAD).for_each(|pick| self.prefetch_line(pick.hash));
                 for (i, &Pick { hash, row }) in picks.iter().enumerate() {
                     let inserted = with_text(
-                        &keys[row],
+                        keys,
+                        row,
                         #[inline(always)]
                         |text| {
                             self.look_ahead(cpu, picks, i, text.len());
@@ -239,14 +241,20 @@ impl TextSet {
     }
 
     /// Looks up the picked keys, and sets their rows of `found`.
-    pub(super) fn contains_picks<K: AsKey>(&self, picks: &[Pick], keys: &[K], found: &mut [bool]) {
+    pub(super) fn contains_picks<K: KeyRows + ?Sized>(
+        &self,
+        picks: &[Pick],
+        keys: &K,
+        found: &mut [bool],
+    ) {
         Cpu::best().run(
             #[inline(always)]
             |cpu| {
                 picks.iter().take(AHEAD).for_each(|pick| self.prefetch_line(pick.hash));
                 for (i, &Pick { hash, row }) in picks.iter().enumerate() {
                     found[row] = with_text(
-                        &keys[row],
+                        keys,
+                        row,
                         #[inline(always)]
                         |text| {
                             self.look_ahead(cpu, picks, i, text.len());

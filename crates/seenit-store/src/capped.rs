@@ -1,0 +1,155 @@
+//! An exact set that holds a memory cap.
+//!
+//! Each lane fills a set in memory. When memory runs out, the lane's set is frozen: it still
+//! recognises its own keys, and any other key gets a late verdict and goes to one of many piles
+//! on disk. Equal keys meet in one pile, in order, so each pile can be judged alone at the end.
+
+use std::sync::{Mutex, MutexGuard};
+
+use seenit::{Hand, Key, KeyBatch, KeySet, Memory, Splitter};
+
+use crate::pile::write_key;
+use crate::{Late, Ledger, Result, Scratch, TapeReader, TapeWriter, Verdict};
+
+/// The longest key that is sure to fit under any cap.
+pub const MOST_KEY_BYTES: usize = 16 << 20;
+
+/// All lanes together have this many piles. A ticket has to name one in a byte.
+pub(crate) const PILES: usize = 128;
+const MOST_LANES: usize = 16;
+
+/// What a [`CappedSet`] may use.
+#[derive(Clone)]
+pub struct Limits {
+    /// Bytes of memory while batches are staged.
+    pub staging_bytes: usize,
+    /// Bytes of memory while the late verdicts are worked out, when the caller's own buffers are
+    /// usually free again. With 48 MiB or more, any key up to [`MOST_KEY_BYTES`] fits.
+    pub settling_bytes: usize,
+    /// How many threads there are to keep busy.
+    pub threads: usize,
+    /// Where the piles go.
+    pub scratch: Scratch,
+}
+
+/// An exact set for one pass over a stream of any length, in bounded memory.
+pub struct CappedSet {
+    splitter: Splitter,
+    lanes: Vec<Mutex<Lane>>,
+    limits: Limits,
+}
+
+struct Lane {
+    set: KeySet,
+    /// Present once the set is frozen.
+    overflow: Option<Overflow>,
+    /// The set's answers by row.
+    answers: Vec<bool>,
+}
+
+struct Overflow {
+    splitter: Splitter,
+    piles: Vec<TapeWriter>,
+    /// The number of this lane's first pile, among all lanes'.
+    first_pile: usize,
+}
+
+impl CappedSet {
+    /// An empty set.
+    pub fn new(limits: Limits) -> Self {
+        let lanes = limits.threads.clamp(1, MOST_LANES).next_power_of_two();
+        let splitter = Splitter::new(lanes.ilog2());
+        let memory = Memory::capped(
+            limits.staging_bytes.saturating_sub(PILES * limits.scratch.buffer_bytes()),
+        );
+        let lane = || Lane { set: splitter.new_part(&memory), overflow: None, answers: Vec::new() };
+        Self { lanes: (0..lanes).map(|_| Mutex::new(lane())).collect(), splitter, limits }
+    }
+
+    fn lane(&self, lane: usize) -> MutexGuard<'_, Lane> {
+        self.lanes[lane].lock().expect("no lane has panicked")
+    }
+
+    fn overflow_for(&self, lane: usize) -> Overflow {
+        let count = PILES / self.lanes.len();
+        let piles = (0..count).map(|_| self.limits.scratch.tape()).collect();
+        Overflow { splitter: Splitter::new(count.ilog2()), piles, first_pile: lane * count }
+    }
+
+    /// Whether any key was taken into memory.
+    pub(crate) fn holds_keys(&self) -> bool {
+        (0..self.lanes.len()).any(|lane| !self.lane(lane).set.is_empty())
+    }
+
+    /// Frees the memory, and gives up the piles with their numbers.
+    fn take_piles(&self) -> Result<Vec<(usize, TapeReader)>> {
+        let mut all = Vec::new();
+        for lane in 0..self.lanes.len() {
+            let mut lane = self.lane(lane);
+            lane.set = KeySet::new();
+            if let Some(Overflow { piles, first_pile, .. }) = lane.overflow.take() {
+                for (number, pile) in (first_pile..).zip(piles) {
+                    all.push((number, pile.rewind()?));
+                }
+            }
+        }
+        Ok(all)
+    }
+}
+
+impl Overflow {
+    #[inline]
+    fn put_off(&mut self, key: Key) -> Result<Verdict> {
+        let (pile, held) = self.splitter.split(key);
+        write_key(&mut self.piles[pile], held)?;
+        Ok(Verdict::late(self.first_pile + pile))
+    }
+}
+
+impl Ledger for CappedSet {
+    fn lanes(&self) -> usize {
+        self.lanes.len()
+    }
+
+    fn deal(&self, batch: &KeyBatch, hands: &mut Vec<Hand>) {
+        self.splitter.deal(batch, hands);
+    }
+
+    fn stage(
+        &self,
+        lane: usize,
+        batch: &KeyBatch,
+        hands: &[Hand],
+        verdicts: &mut [Verdict],
+    ) -> Result<()> {
+        let hand = &hands[lane];
+        let Lane { set, overflow, answers } = &mut *self.lane(lane);
+        answers.clear();
+        answers.resize(batch.len(), false);
+
+        let mut first_unjudged = 0;
+        if overflow.is_none() {
+            let inserted = set.try_insert_hand(hand, batch, answers);
+            first_unjudged = inserted.as_ref().map_or_else(|stop| stop.done, |()| batch.len());
+            for (verdict, &new) in verdicts.iter_mut().zip(&answers[..first_unjudged]) {
+                *verdict = new.into();
+            }
+            if inserted.is_ok() {
+                return Ok(());
+            }
+        }
+        let overflow = overflow.get_or_insert_with(|| self.overflow_for(lane));
+        set.contains_hand(hand, batch, answers);
+        for (row, key) in hand.keys(batch) {
+            if row >= first_unjudged && !answers[row] {
+                verdicts[row] = overflow.put_off(key)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// This ends the set: its keys are dropped to make room.
+    fn settle(&self) -> Result<Late> {
+        Late::judge(self.take_piles()?, &self.limits)
+    }
+}

@@ -1,0 +1,109 @@
+//! Judges the piles that a capped set left on disk.
+
+use std::sync::Mutex;
+use std::thread;
+
+use seenit::KeyBatch;
+
+use crate::capped::PILES;
+use crate::pile::read_keys;
+use crate::{CappedSet, Ledger, Limits, MOST_KEY_BYTES, Result, TapeReader, Verdict};
+
+/// A thread that judges a pile holds a batch, which may end in the longest key...
+const BATCH_BYTES: usize = MOST_KEY_BYTES + (2 << 20);
+/// ...and a set, which must have room for that key too.
+const THREAD_BYTES: usize = 48 << 20;
+
+/// The verdicts that had to wait for the end of the input.
+#[derive(Default)]
+pub struct Late {
+    /// For each pile, a verdict for each of its keys.
+    verdicts: Vec<Option<TapeReader>>,
+    new_keys: u64,
+}
+
+impl Late {
+    /// How many of the late verdicts are [`Verdict::NEW`].
+    pub fn new_keys(&self) -> u64 {
+        self.new_keys
+    }
+
+    /// Whether a key was new. Every late verdict must be redeemed, in the order of the keys.
+    ///
+    /// # Errors
+    ///
+    /// If the temporary file can't be read.
+    ///
+    /// # Panics
+    ///
+    /// If the verdict came from another set.
+    #[inline]
+    pub fn redeem(&mut self, verdict: Verdict) -> Result<Verdict> {
+        let Some(pile) = verdict.pile() else { return Ok(verdict) };
+        let tape = self.verdicts[pile].as_mut().expect("a ticket names a pile of this set");
+        tape.read::<1>().map(bytemuck::cast)
+    }
+
+    pub(crate) fn judge(piles: Vec<(usize, TapeReader)>, limits: &Limits) -> Result<Late> {
+        if piles.is_empty() {
+            return Ok(Late::default());
+        }
+        let threads = (limits.settling_bytes / THREAD_BYTES).clamp(1, limits.threads.max(1));
+        let share = limits.settling_bytes / threads;
+        let staging_bytes = share.saturating_sub(BATCH_BYTES).max(share / 2);
+        let each = Limits { staging_bytes, settling_bytes: share, threads: 1, ..limits.clone() };
+
+        let late = Late { verdicts: (0..PILES).map(|_| None).collect(), new_keys: 0 };
+        let (piles, late) = (Mutex::new(piles), Mutex::new(late));
+        let next_pile = || piles.lock().expect("popping can't panic").pop();
+        let work = || -> Result<()> {
+            while let Some((number, pile)) = next_pile() {
+                let (verdicts, new_keys) = judge_pile(pile, &each)?;
+                let mut late = late.lock().expect("storing can't panic");
+                late.verdicts[number] = Some(verdicts);
+                late.new_keys += new_keys;
+            }
+            Ok(())
+        };
+        thread::scope(|scope| {
+            let others: Vec<_> = (1..threads).map(|_| scope.spawn(work)).collect();
+            others
+                .into_iter()
+                .fold(work(), |result, other| result.and(other.join().expect("no panic")))
+        })?;
+        Ok(late.into_inner().expect("storing can't panic"))
+    }
+}
+
+/// A verdict for each key of a pile, and how many are new. A pile that is still too large
+/// overflows in its turn, under a new hash.
+fn judge_pile(mut pile: TapeReader, limits: &Limits) -> Result<(TapeReader, u64)> {
+    let set = CappedSet::new(limits.clone());
+    let (mut batch, mut hands, mut verdicts) = (KeyBatch::default(), Vec::new(), Vec::new());
+    let (mut tape, mut new_keys, mut overflowed) = (limits.scratch.tape(), 0, false);
+    while !pile.is_at_end() {
+        read_keys(&mut pile, &mut batch)?;
+        set.deal(&batch, &mut hands);
+        verdicts.clear();
+        verdicts.resize(batch.len(), Verdict::SEEN);
+        set.stage(0, &batch, &hands, &mut verdicts)?;
+        if !set.holds_keys() {
+            // Not even one key fits, so another round would get no further.
+            return Err(seenit::Error::OutOfMemory { bytes: batch.bytes.len() }.into());
+        }
+        new_keys += verdicts.iter().filter(|&&verdict| verdict == Verdict::NEW).count() as u64;
+        overflowed |= verdicts.iter().any(|verdict| verdict.is_late());
+        tape.write(bytemuck::cast_slice(&verdicts))?;
+    }
+    let mut first_round = tape.rewind()?;
+    if !overflowed {
+        return Ok((first_round, new_keys));
+    }
+    drop((pile, batch, hands));
+    let (mut late, mut tape) = (set.settle()?, limits.scratch.tape());
+    while !first_round.is_at_end() {
+        let verdict = late.redeem(bytemuck::cast(first_round.read::<1>()?))?;
+        tape.write(bytemuck::bytes_of(&verdict))?;
+    }
+    Ok((tape.rewind()?, new_keys + late.new_keys))
+}

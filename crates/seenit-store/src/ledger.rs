@@ -1,0 +1,86 @@
+//! The one interface between a stream of records and a set, wherever that set lives.
+
+use bytemuck::{Pod, Zeroable};
+use seenit::{Hand, KeyBatch};
+
+use crate::{Late, Result};
+
+/// A set's answer about one key.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct Verdict(u8);
+
+impl Verdict {
+    /// The set had the key.
+    pub const SEEN: Verdict = Verdict(0);
+    /// The set didn't have the key.
+    pub const NEW: Verdict = Verdict(1);
+
+    /// Whether this is neither: a ticket that [`Late::redeem`] takes once the input has ended.
+    #[inline(always)]
+    pub fn is_late(self) -> bool {
+        self.0 > 1
+    }
+
+    pub(crate) fn late(pile: usize) -> Verdict {
+        Verdict(2 + pile as u8)
+    }
+
+    #[inline(always)]
+    pub(crate) fn pile(self) -> Option<usize> {
+        self.0.checked_sub(2).map(usize::from)
+    }
+}
+
+/// Takes "was it new?".
+impl From<bool> for Verdict {
+    #[inline(always)]
+    fn from(new: bool) -> Verdict {
+        Verdict(new.into())
+    }
+}
+
+/// Joins the verdicts of two lanes, of which at most one had the key.
+impl std::ops::BitOrAssign for Verdict {
+    #[inline(always)]
+    fn bitor_assign(&mut self, other: Verdict) {
+        self.0 |= other.0;
+    }
+}
+
+/// A set that judges a stream of batches.
+///
+/// Each key belongs to one *lane*. A lane must be given the batches one at a time and in order,
+/// but different lanes may run side by side, on different batches.
+pub trait Ledger: Sync {
+    /// The number of lanes.
+    fn lanes(&self) -> usize {
+        1
+    }
+
+    /// Sorts a batch's keys into lanes. Batches may be dealt at once and in any order.
+    fn deal(&self, _batch: &KeyBatch, _hands: &mut Vec<Hand>) {}
+
+    /// Judges one lane's keys. `verdicts` has a [`Verdict::SEEN`] for each row of the batch, and
+    /// the rows of other lanes stay so.
+    ///
+    /// # Errors
+    ///
+    /// If the set can't take the keys. It must then be given no more.
+    fn stage(
+        &self,
+        lane: usize,
+        batch: &KeyBatch,
+        hands: &[Hand],
+        verdicts: &mut [Verdict],
+    ) -> Result<()>;
+
+    /// Works out the late verdicts, after the last batch.
+    ///
+    /// # Errors
+    ///
+    /// If the temporary files fail.
+    fn settle(&self) -> Result<Late> {
+        Ok(Late::default())
+    }
+}

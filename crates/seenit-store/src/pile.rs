@@ -1,0 +1,61 @@
+//! Keys on a tape. Each is a byte that gives its kind or its length, and then the key.
+
+use seenit::{Key, KeyBatch};
+
+use crate::{Result, TapeReader, TapeWriter};
+
+/// Eight bytes of integer follow.
+const INT: u8 = 255;
+/// Four bytes of length follow, then the text.
+const LONG_TEXT: u8 = 254;
+
+const BATCH_KEYS: usize = 4096;
+const BATCH_BYTES: usize = 256 << 10;
+
+#[inline]
+pub(crate) fn write_key(pile: &mut TapeWriter, key: Key) -> Result<()> {
+    match key {
+        Key::Int(int) => {
+            let mut entry = [INT; 9];
+            entry[1..].copy_from_slice(&int.to_le_bytes());
+            pile.write(&entry)
+        }
+        Key::Bytes(text) => {
+            if text.len() < LONG_TEXT.into() {
+                pile.write(&[text.len() as u8])?;
+            } else {
+                pile.write(&[LONG_TEXT])?;
+                pile.write(&(text.len() as u32).to_le_bytes())?;
+            }
+            pile.write(text)
+        }
+    }
+}
+
+/// Replaces `batch` with the next keys of a pile.
+pub(crate) fn read_keys(pile: &mut TapeReader, batch: &mut KeyBatch) -> Result<()> {
+    batch.clear_keys();
+    batch.bytes.clear();
+    let mut texts = Vec::new();
+    while !pile.is_at_end()
+        && batch.len() + texts.len() < BATCH_KEYS
+        && batch.bytes.len() < BATCH_BYTES
+    {
+        let len = match pile.read()? {
+            [INT] => {
+                if !texts.is_empty() {
+                    batch.extend_from_ranges(texts.drain(..));
+                }
+                batch.push_int(u64::from_le_bytes(pile.read()?));
+                continue;
+            }
+            [LONG_TEXT] => u32::from_le_bytes(pile.read()?),
+            [len] => len.into(),
+        };
+        let start = batch.bytes.len() as u32;
+        pile.read_onto(len as usize, &mut batch.bytes)?;
+        texts.push(start..start + len);
+    }
+    batch.extend_from_ranges(texts);
+    Ok(())
+}

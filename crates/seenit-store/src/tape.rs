@@ -1,0 +1,224 @@
+//! Any number of write-once, read-once byte streams in one nameless temporary file.
+//!
+//! A tape is a chain of equal extents, each starting with the offset of the next, so it takes one
+//! buffer of memory however long it gets.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use crate::{Error, Result};
+
+const LINK: usize = size_of::<u64>();
+
+/// Room on disk for tapes. The file is made on first use and never has a name, so it vanishes
+/// however the process ends.
+#[derive(Clone)]
+pub struct Scratch(Arc<Shared>);
+
+struct Shared {
+    dir: PathBuf,
+    extent: usize,
+    file: OnceLock<File>,
+    end: AtomicU64,
+}
+
+impl Scratch {
+    /// Room in `dir`, for tapes that each hold `buffer` bytes of memory.
+    pub fn new(dir: PathBuf, buffer: usize) -> Self {
+        let extent = buffer.max(1).next_multiple_of(4096);
+        Self(Arc::new(Shared { dir, extent, file: OnceLock::new(), end: AtomicU64::new(0) }))
+    }
+
+    /// An empty tape.
+    pub fn tape(&self) -> TapeWriter {
+        let first = self.claim_extent();
+        TapeWriter {
+            scratch: self.clone(),
+            first,
+            at: first,
+            buffer: vec![0; self.0.extent],
+            used: LINK,
+            written: 0,
+        }
+    }
+
+    /// The memory that one tape holds.
+    pub(crate) fn buffer_bytes(&self) -> usize {
+        self.0.extent
+    }
+
+    fn claim_extent(&self) -> u64 {
+        self.0.end.fetch_add(self.0.extent as u64, Ordering::Relaxed)
+    }
+
+    fn with_file(&self, work: impl FnOnce(&File) -> io::Result<()>) -> Result<()> {
+        let Shared { dir, file, .. } = &*self.0;
+        let file = match file.get() {
+            Some(file) => Ok(file),
+            None => tempfile::tempfile_in(dir).map(|made| file.get_or_init(|| made)),
+        };
+        file.and_then(work).map_err(|cause| Error::Scratch { dir: dir.clone(), cause })
+    }
+}
+
+/// A tape being written.
+pub struct TapeWriter {
+    scratch: Scratch,
+    first: u64,
+    /// Where the buffer will go.
+    at: u64,
+    buffer: Vec<u8>,
+    used: usize,
+    /// The bytes in the extents before this one.
+    written: u64,
+}
+
+impl TapeWriter {
+    /// Adds bytes to the end.
+    ///
+    /// # Errors
+    ///
+    /// If the file can't be made or written.
+    #[inline]
+    pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        let Some(room) = self.buffer.get_mut(self.used..self.used + bytes.len()) else {
+            return self.write_across(bytes);
+        };
+        room.copy_from_slice(bytes);
+        self.used += bytes.len();
+        Ok(())
+    }
+
+    #[cold]
+    fn write_across(&mut self, mut bytes: &[u8]) -> Result<()> {
+        while let Some((fits, rest)) = bytes.split_at_checked(self.buffer.len() - self.used) {
+            self.write(fits)?;
+            self.flush(self.scratch.claim_extent())?;
+            bytes = rest;
+        }
+        self.write(bytes)
+    }
+
+    fn flush(&mut self, next: u64) -> Result<()> {
+        self.buffer[..LINK].copy_from_slice(&next.to_le_bytes());
+        if self.used > LINK {
+            self.scratch.with_file(|file| file.write_all_at(&self.buffer[..self.used], self.at))?;
+        }
+        self.written += (self.used - LINK) as u64;
+        (self.at, self.used) = (next, LINK);
+        Ok(())
+    }
+
+    /// Ends the tape. The reader holds no memory until its first read.
+    ///
+    /// # Errors
+    ///
+    /// If the file can't be made or written.
+    pub fn rewind(mut self) -> Result<TapeReader> {
+        self.flush(0)?;
+        Ok(TapeReader {
+            scratch: self.scratch,
+            next: self.first,
+            unread: self.written,
+            buffer: Vec::new(),
+            taken: 0,
+        })
+    }
+}
+
+/// A tape being read.
+pub struct TapeReader {
+    scratch: Scratch,
+    next: u64,
+    /// The bytes in the extents after this one.
+    unread: u64,
+    buffer: Vec<u8>,
+    taken: usize,
+}
+
+impl TapeReader {
+    /// Whether every byte has been read.
+    #[inline]
+    pub fn is_at_end(&self) -> bool {
+        self.taken == self.buffer.len() && self.unread == 0
+    }
+
+    /// The next `N` bytes.
+    ///
+    /// # Errors
+    ///
+    /// If the file can't be read, or the tape ends first.
+    #[inline]
+    pub fn read<const N: usize>(&mut self) -> Result<[u8; N]> {
+        if let Some(&bytes) = self.buffer[self.taken..].first_chunk() {
+            self.taken += N;
+            return Ok(bytes);
+        }
+        let mut bytes = Vec::new();
+        self.read_onto(N, &mut bytes)?;
+        Ok(bytes.try_into().expect("that many were read"))
+    }
+
+    /// Appends the next `len` bytes to `out`.
+    ///
+    /// # Errors
+    ///
+    /// If the file can't be read, or the tape ends first.
+    #[inline]
+    pub fn read_onto(&mut self, mut len: usize, out: &mut Vec<u8>) -> Result<()> {
+        loop {
+            let part = len.min(self.buffer.len() - self.taken);
+            out.extend_from_slice(&self.buffer[self.taken..self.taken + part]);
+            self.taken += part;
+            len -= part;
+            if len == 0 {
+                return Ok(());
+            }
+            self.refill()?;
+        }
+    }
+
+    #[cold]
+    fn refill(&mut self) -> Result<()> {
+        let len = self.unread.min((self.scratch.buffer_bytes() - LINK) as u64);
+        self.buffer.resize(LINK + len as usize, 0);
+        self.scratch.with_file(|file| match len {
+            0 => Err(io::ErrorKind::UnexpectedEof.into()),
+            _ => file.read_exact_at(&mut self.buffer, self.next),
+        })?;
+        self.next = u64::from_le_bytes(*self.buffer.first_chunk().expect("an extent has a link"));
+        self.unread -= len;
+        self.taken = LINK;
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn interleaved_tapes_read_back_apart() {
+        let dir = tempfile::tempdir().unwrap();
+        let scratch = Scratch::new(dir.path().into(), 4096);
+        let lens = [0, 1, 4087, 4088, 4089, 2 * 4088, 50_000];
+        let mut tapes = lens.map(|_| scratch.tape());
+        let byte = |len: usize, at: usize| (len + at * 7) as u8;
+        for at in 0..50_000 {
+            for (tape, len) in tapes.iter_mut().zip(lens).filter(|&(_, len)| at < len) {
+                tape.write(&[byte(len, at)]).unwrap();
+            }
+        }
+        assert_eq!(dir.path().read_dir().unwrap().count(), 0);
+        for (tape, len) in tapes.into_iter().zip(lens) {
+            let (mut tape, mut read) = (tape.rewind().unwrap(), Vec::new());
+            tape.read_onto(len, &mut read).unwrap();
+            assert!(read.into_iter().eq((0..len).map(|at| byte(len, at))));
+            assert!(tape.is_at_end() && tape.read::<1>().is_err());
+        }
+    }
+}
