@@ -1,0 +1,76 @@
+//! Divides `--memory` between the program, the chunks in flight and the set.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use seenit_store::{Limits, Scratch};
+
+use crate::flags::ResourceFlags;
+use crate::records::MOST_RECORD_BYTES;
+use crate::system;
+
+const MIB: usize = 1 << 20;
+pub const LEAST_MEMORY: u64 = 64 << 20;
+/// Code, stacks and small allocations.
+const PROGRAM_BYTES: usize = 7 * MIB;
+/// One oversized chunk is in flight at a time: its record, and some that came with it.
+const LONG_RECORD_BYTES: usize = MOST_RECORD_BYTES + 2 * MIB;
+/// A chunk of two-byte lines needs this many times its size for keys, verdicts and output.
+const CHUNK_OVERHEAD: usize = 28;
+const MOST_THREADS: usize = 16;
+
+pub struct Budget {
+    cap: usize,
+    pub threads: usize,
+    /// How many chunks may be in flight.
+    pub chunks: usize,
+    /// How many bytes a chunk reads.
+    pub chunk_bytes: usize,
+    pub scratch: Scratch,
+}
+
+impl Budget {
+    pub fn new(flags: &ResourceFlags) -> Result<Self> {
+        let cap = flags.memory.unwrap_or_else(|| (system::memory_allowed() / 2).max(LEAST_MEMORY));
+        let cap = usize::try_from(cap).unwrap_or(usize::MAX);
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let threads = cores.min(MOST_THREADS).min(cap / (32 * MIB));
+        // Spare chunks keep the other threads busy while one grows a table or waits to write.
+        let chunks = if threads == 1 { 1 } else { 2 * threads + 4 };
+        let chunk_bytes = (cap / 16 / chunks / CHUNK_OVERHEAD).min(256 << 10);
+        let scratch = Scratch::new(temp_dir(flags)?, (cap / 4096).min(64 << 10));
+        Ok(Self { cap, threads, chunks, chunk_bytes, scratch })
+    }
+
+    /// What is left for a set while records are being read.
+    pub fn set_bytes(&self) -> usize {
+        self.cap - PROGRAM_BYTES - LONG_RECORD_BYTES - self.chunk_overhead()
+    }
+
+    pub fn set_limits(&self) -> Limits {
+        Limits {
+            staging_bytes: self.set_bytes(),
+            // The allocator may keep what the ordinary chunks had.
+            settling_bytes: self.cap - PROGRAM_BYTES - self.chunk_overhead(),
+            threads: self.threads,
+            scratch: self.scratch.clone(),
+        }
+    }
+
+    fn chunk_overhead(&self) -> usize {
+        self.chunks * self.chunk_bytes * CHUNK_OVERHEAD
+    }
+}
+
+fn temp_dir(flags: &ResourceFlags) -> Result<PathBuf> {
+    if let Some(dir) = &flags.temp_dir {
+        // Better to hear of a typing slip now than when memory runs out, an hour in.
+        let found = dir.metadata().with_context(|| format!("--temp-dir {}", dir.display()))?;
+        ensure!(found.is_dir(), "--temp-dir {}: not a folder", dir.display());
+        return Ok(dir.clone());
+    }
+    // /tmp is often held in memory, which would defeat the cap.
+    let on_disk = PathBuf::from("/var/tmp");
+    let chosen = std::env::var_os("TMPDIR").filter(|dir| !dir.is_empty()).map(PathBuf::from);
+    Ok(chosen.unwrap_or(if on_disk.is_dir() { on_disk } else { "/tmp".into() }))
+}

@@ -1,0 +1,38 @@
+use std::path::PathBuf;
+
+use anyhow::Result;
+use seenit_store::{CappedSet, Verdict};
+
+use crate::flags::ReadFlags;
+use crate::output::Output;
+use crate::pipeline::Pipeline;
+
+/// Print the first record of each key, in input order
+#[derive(clap::Args)]
+#[command(before_help = "Example: seenit dedup ids.txt -o unique.txt")]
+pub struct Dedup {
+    /// Print the other records instead: those whose key came before
+    #[arg(long)]
+    repeats: bool,
+
+    /// Write to FILE, all or nothing. It may be one of the inputs
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+
+    #[command(flatten)]
+    read: ReadFlags,
+}
+
+impl Dedup {
+    pub fn run(self) -> Result<()> {
+        let pipeline = Pipeline::new(&self.read)?;
+        let set = CappedSet::new(pipeline.budget().set_limits());
+        let wanted = if self.repeats { Verdict::SEEN } else { Verdict::NEW };
+        let mut output = Output::open(self.output.as_deref())?;
+        let tally = pipeline.print(&set, wanted, &mut output)?;
+        output.finish()?;
+        let kept = if self.repeats { tally.read - tally.new } else { tally.new };
+        pipeline.summarize(&[("read", tally.read), ("kept", kept), ("dropped", tally.read - kept)]);
+        Ok(())
+    }
+}

@@ -1,0 +1,41 @@
+//! The `seenit` command.
+
+mod budget;
+mod commands;
+mod flags;
+mod input;
+mod output;
+mod pipeline;
+mod records;
+mod report;
+mod system;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Have I seen this key before? Exact de-duplication of billions of keys in little memory.
+#[derive(Parser)]
+#[command(name = "seenit", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: commands::Command,
+}
+
+fn main() -> ExitCode {
+    system::return_freed_memory();
+    system::survive_file_size_limit();
+    // A worker that unwound would leave the others waiting for its chunk.
+    std::panic::set_hook(Box::new(|panic| {
+        report::say(format_args!("internal error: {panic}"));
+        std::process::exit(2);
+    }));
+    match Cli::parse().command.run() {
+        Ok(status) => status,
+        Err(error) if error.is::<output::ClosedPipe>() => ExitCode::SUCCESS,
+        Err(error) => {
+            report::say(format_args!("{error:#}"));
+            ExitCode::from(2)
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Standard output, or the file of `-o`, which appears whole or not at all.
+
+use std::fs::{self, File, Metadata};
+use std::io::{self, IsTerminal, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
+use std::{error, fmt};
+
+use anyhow::{Context, Result};
+use atomic_write_file::AtomicWriteFile;
+
+use crate::input::widen_pipe;
+
+/// Whoever read the output has had enough, as `head` does. The run ends quietly.
+#[derive(Debug)]
+pub struct ClosedPipe;
+
+impl fmt::Display for ClosedPipe {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the output was closed")
+    }
+}
+
+impl error::Error for ClosedPipe {}
+
+pub struct Output {
+    name: String,
+    sink: Sink,
+}
+
+enum Sink {
+    /// Standard output, a device or a named pipe.
+    Stream(File),
+    /// A file with no name until it is complete.
+    Replacement(AtomicWriteFile),
+}
+
+impl Output {
+    /// Opens `path`, or standard output for none or `-`.
+    pub fn open(path: Option<&Path>) -> Result<Self> {
+        let (name, sink) = match path.filter(|&path| path != "-") {
+            Some(path) => (path.display().to_string(), open_file(path)),
+            None => {
+                let stdout = io::stdout().as_fd().try_clone_to_owned();
+                ("standard output".into(), stdout.map(|fd| Sink::Stream(fd.into())))
+            }
+        };
+        let sink = sink.with_context(|| name.clone())?;
+        if let Sink::Stream(stream) = &sink {
+            widen_pipe(stream);
+        }
+        Ok(Self { name, sink })
+    }
+
+    /// What is written to as the run goes, unless it is a replacement.
+    pub fn stream_metadata(&self) -> Option<Metadata> {
+        match &self.sink {
+            Sink::Stream(stream) => stream.metadata().ok(),
+            Sink::Replacement(_) => None,
+        }
+    }
+
+    /// Whether the records may show up on the screen, at once or through a pipe.
+    pub fn may_reach_terminal(&self) -> bool {
+        let piped = self.stream_metadata().is_some_and(|found| found.file_type().is_fifo());
+        piped || matches!(&self.sink, Sink::Stream(stream) if stream.is_terminal())
+    }
+
+    /// Writes at once: there is no buffer to flush.
+    pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        let written = match &mut self.sink {
+            Sink::Stream(stream) => stream.write_all(bytes),
+            Sink::Replacement(file) => file.write_all(bytes),
+        };
+        match written {
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(ClosedPipe.into()),
+            written => written.with_context(|| self.name.clone()),
+        }
+    }
+
+    /// Syncs a file and puts it in place. Dropping an output instead leaves the target untouched.
+    pub fn finish(self) -> Result<()> {
+        match self.sink {
+            Sink::Stream(_) => Ok(()),
+            Sink::Replacement(file) => file.commit().context(self.name),
+        }
+    }
+}
+
+fn open_file(path: &Path) -> io::Result<Sink> {
+    match fs::metadata(path) {
+        // A rename would replace the device or pipe itself. Opening also refuses a folder.
+        Ok(found) if !found.is_file() => File::options().write(true).open(path).map(Sink::Stream),
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+        _ => AtomicWriteFile::open(link_target(path)).map(Sink::Replacement),
+    }
+}
+
+/// Where a chain of symbolic links ends, whether or not a file is there yet.
+fn link_target(path: &Path) -> PathBuf {
+    let mut path = path.to_owned();
+    while let Ok(target) = fs::read_link(&path) {
+        path.pop();
+        path.push(target);
+    }
+    path
+}

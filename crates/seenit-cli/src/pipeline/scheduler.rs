@@ -1,0 +1,233 @@
+//! Keeps every core busy while reading, each lane of the set, and writing each stay in order.
+//!
+//! A few chunks are in flight. Each worker takes whichever step is due, nearest the output first,
+//! so a worker never waits for input while there is something to print.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+use std::thread;
+
+use anyhow::{Error, Result};
+use seenit_store::{Ledger, Verdict};
+
+use super::chunk::Chunk;
+use crate::budget::Budget;
+use crate::records::Reader;
+
+/// The first worker reads this much alone, so that a small input starts no thread.
+const SOLO_BYTES: usize = 128 << 10;
+
+type Deliver<'a> = &'a mut (dyn FnMut(&Chunk) -> Result<()> + Send);
+
+pub struct Job<'a> {
+    pub set: &'a dyn Ledger,
+    /// The verdict of the records to gather for printing.
+    pub wanted: Option<Verdict>,
+    pub budget: &'a Budget,
+    /// Set on failure, to end a read that waits for input.
+    pub stop: &'a AtomicBool,
+}
+
+/// Where a chunk in flight has got to.
+enum Stage {
+    /// A worker has it.
+    Taken,
+    /// The lanes share it. The last to finish concludes it.
+    Dealt(Arc<Chunk>),
+    Concluded(Arc<Chunk>),
+}
+
+enum Step<'a> {
+    Read(Reader<'a>, Arc<Chunk>),
+    Stage { lane: usize, number: usize, chunk: Arc<Chunk> },
+    Deliver(Deliver<'a>, Arc<Chunk>),
+}
+
+#[derive(Clone, Copy, Default)]
+struct Lane {
+    /// The number of the chunk that it stages next.
+    next: usize,
+    busy: bool,
+}
+
+struct State<'a> {
+    /// Each is absent while a worker uses it. The reader also goes once the input has ended.
+    reader: Option<Reader<'a>>,
+    deliver: Option<Deliver<'a>>,
+    lanes: Vec<Lane>,
+    /// The chunks in flight, the first of which is number `delivered`.
+    window: VecDeque<Stage>,
+    delivered: usize,
+    spare: Vec<Arc<Chunk>>,
+    /// Reading pauses while an oversized chunk is in flight, as memory allows for only one.
+    oversized: bool,
+    bytes_read: usize,
+    input_ended: bool,
+    failure: Option<Error>,
+    sleepers: usize,
+}
+
+struct Shared<'a> {
+    job: &'a Job<'a>,
+    state: Mutex<State<'a>>,
+    changed: Condvar,
+}
+
+impl<'a> Job<'a> {
+    /// Passes every chunk through the set, and then to `deliver` in input order.
+    pub fn run(&'a self, reader: Reader<'a>, deliver: Deliver<'a>) -> Result<()> {
+        let state = State {
+            reader: Some(reader),
+            deliver: Some(deliver),
+            lanes: vec![Lane::default(); self.set.lanes()],
+            window: VecDeque::new(),
+            delivered: 0,
+            spare: Vec::new(),
+            oversized: false,
+            bytes_read: 0,
+            input_ended: false,
+            failure: None,
+            sleepers: 0,
+        };
+        let shared = &Shared { job: self, state: Mutex::new(state), changed: Condvar::new() };
+        shared.work(0, SOLO_BYTES);
+        if !shared.lock().is_over() {
+            thread::scope(|scope| {
+                for worker in 1..self.budget.threads {
+                    // If the system refuses a thread, the others do its share.
+                    let _ = thread::Builder::new()
+                        .spawn_scoped(scope, move || shared.work(worker, usize::MAX));
+                }
+                shared.work(0, usize::MAX);
+            });
+        }
+        shared.lock().failure.take().map_or(Ok(()), Err)
+    }
+}
+
+impl<'a> State<'a> {
+    fn is_over(&self) -> bool {
+        self.failure.is_some() || self.input_ended && self.window.is_empty()
+    }
+
+    fn next_step(&mut self, worker: usize, most_chunks: usize) -> Option<Step<'a>> {
+        if let (Some(Stage::Concluded(_)), Some(_)) = (self.window.front(), &self.deliver) {
+            return Some(Step::Deliver(self.deliver.take()?, self.take_chunk(self.delivered)));
+        }
+        // Starting from its own lane keeps that lane's directory in a worker's cache.
+        for lane in (0..self.lanes.len()).map(|offset| (worker + offset) % self.lanes.len()) {
+            let Lane { next: number, busy } = self.lanes[lane];
+            if let (false, Some(Stage::Dealt(chunk))) =
+                (busy, self.window.get(number - self.delivered))
+            {
+                self.lanes[lane].busy = true;
+                return Some(Step::Stage { lane, number, chunk: chunk.clone() });
+            }
+        }
+        if self.oversized || self.window.len() == most_chunks {
+            return None;
+        }
+        Some(Step::Read(self.reader.take()?, self.spare.pop().unwrap_or_default()))
+    }
+
+    fn stage_of(&mut self, number: usize) -> &mut Stage {
+        &mut self.window[number - self.delivered]
+    }
+
+    fn take_chunk(&mut self, number: usize) -> Arc<Chunk> {
+        match std::mem::replace(self.stage_of(number), Stage::Taken) {
+            Stage::Dealt(chunk) | Stage::Concluded(chunk) => chunk,
+            Stage::Taken => unreachable!("a chunk is taken by one worker at a time"),
+        }
+    }
+}
+
+fn exclusive(chunk: &mut Arc<Chunk>) -> &mut Chunk {
+    Arc::get_mut(chunk).expect("no lane holds the chunk")
+}
+
+impl<'a> Shared<'a> {
+    fn lock(&self) -> MutexGuard<'_, State<'a>> {
+        self.state.lock().expect("a panic ends the process")
+    }
+
+    /// Changes the state, and wakes whoever may now have a step to take.
+    fn update<R>(&self, change: impl FnOnce(&mut State<'a>) -> R) -> R {
+        let mut state = self.lock();
+        let result = change(&mut state);
+        if state.sleepers > 0 {
+            self.changed.notify_all();
+        }
+        result
+    }
+
+    /// Takes steps until the job is over, or `until_bytes` have been read.
+    fn work(&self, worker: usize, until_bytes: usize) {
+        let mut state = self.lock();
+        while !state.is_over() && state.bytes_read < until_bytes {
+            let Some(step) = state.next_step(worker, self.job.budget.chunks) else {
+                state.sleepers += 1;
+                state = self.changed.wait(state).expect("a panic ends the process");
+                state.sleepers -= 1;
+                continue;
+            };
+            drop(state);
+            match step {
+                Step::Read(reader, chunk) => self.read(reader, chunk),
+                Step::Stage { lane, number, chunk } => self.stage(lane, number, chunk),
+                Step::Deliver(deliver, chunk) => self.deliver(deliver, chunk),
+            }
+            state = self.lock();
+        }
+    }
+
+    fn read(&self, mut reader: Reader<'a>, mut chunk: Arc<Chunk>) {
+        if !reader.fill(&mut exclusive(&mut chunk).records) {
+            return self.update(|state| state.input_ended = true);
+        }
+        let number = self.update(|state| {
+            state.reader = Some(reader);
+            state.oversized = chunk.records.oversized;
+            state.bytes_read = state.bytes_read.saturating_add(chunk.records.len());
+            state.window.push_back(Stage::Taken);
+            state.delivered + state.window.len() - 1
+        });
+        exclusive(&mut chunk).prepare(self.job.set);
+        self.update(|state| *state.stage_of(number) = Stage::Dealt(chunk));
+    }
+
+    fn stage(&self, lane: usize, number: usize, chunk: Arc<Chunk>) {
+        if let Err(error) = chunk.stage(self.job.set, lane) {
+            return self.fail(error.into());
+        }
+        drop(chunk);
+        let staged = self.update(|state| {
+            state.lanes[lane] = Lane { next: number + 1, busy: false };
+            state.lanes.iter().all(|lane| lane.next > number).then(|| state.take_chunk(number))
+        });
+        if let Some(mut chunk) = staged {
+            exclusive(&mut chunk).conclude(self.job.wanted);
+            self.update(|state| *state.stage_of(number) = Stage::Concluded(chunk));
+        }
+    }
+
+    fn deliver(&self, deliver: Deliver<'a>, chunk: Arc<Chunk>) {
+        if let Err(error) = deliver(&chunk) {
+            return self.fail(error);
+        }
+        let reusable = Some(chunk).filter(|chunk| !chunk.records.oversized);
+        self.update(|state| {
+            state.deliver = Some(deliver);
+            state.window.pop_front();
+            state.delivered += 1;
+            state.oversized &= reusable.is_some();
+            state.spare.extend(reusable);
+        });
+    }
+
+    fn fail(&self, error: Error) {
+        self.update(|state| _ = state.failure.get_or_insert(error));
+        self.job.stop.store(true, Relaxed);
+    }
+}

@@ -1,0 +1,111 @@
+//! Records that are lines, and the rules that make a line's key.
+
+use std::ops::Range;
+
+use seenit::cpu::Cpu;
+
+use super::{Fault, MOST_RECORD_BYTES, Records, line_ends};
+use crate::flags::RecordFlags;
+
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+#[derive(Clone, Copy)]
+pub struct Lines {
+    /// LF, or NUL.
+    end: u8,
+    raw: bool,
+}
+
+impl Lines {
+    pub fn new(flags: &RecordFlags) -> Self {
+        Self { end: if flags.zero_terminated { 0 } else { b'\n' }, raw: flags.raw }
+    }
+
+    /// Whether a CR ends a line when neither CR nor LF follows.
+    fn lone_cr(self) -> bool {
+        self.end == b'\n' && !self.raw
+    }
+
+    /// The position after the last line that has surely ended. None ended before `searched`.
+    pub(super) fn last_end(self, text: &[u8], searched: usize) -> Option<usize> {
+        let found = if self.lone_cr() {
+            // What the CRs at the very end mean depends on the next byte.
+            let from = searched.saturating_sub(1);
+            let undecided = text[from..].iter().rev().take_while(|&&byte| byte == b'\r').count();
+            memchr::memrchr2(b'\n', b'\r', &text[from..text.len() - undecided]).map(|at| from + at)
+        } else {
+            memchr::memrchr(self.end, &text[searched..]).map(|at| searched + at)
+        };
+        found.map(|at| at + 1)
+    }
+
+    /// What the last line of an input needs in order to have an end.
+    pub(super) fn missing_end(self, line: &[u8]) -> &'static [u8] {
+        match line.last() {
+            None => b"",
+            Some(b'\r') if self.lone_cr() => b"",
+            Some(_) if self.end == 0 => b"\0",
+            Some(_) => b"\n",
+        }
+    }
+
+    pub(super) fn split(self, chunk: &mut Records) {
+        let Records { keys, spans, line_ends: ends, key_ranges: ranges, .. } = chunk;
+        let text = &keys.bytes[..chunk.len];
+        line_ends::find(Cpu::best(), text, self.end, self.lone_cr(), ends);
+        // Only a chunk's first line can have grown past one read.
+        if let Some(&end) = ends.first()
+            && end as usize - 1 - usize::from(text[..end as usize].ends_with(b"\r\n"))
+                > MOST_RECORD_BYTES
+        {
+            chunk.fault = Some(Fault { line: Some(0), cause: Records::too_long() });
+            ends.clear();
+        }
+        chunk.lines = ends.len() as u64;
+
+        let mut start = 0;
+        spans.extend(ends.iter().map(|&end| std::mem::replace(&mut start, end)..end));
+        ranges.clear();
+        ranges.extend(spans.iter().map(|span| span.start..span.end - 1));
+        if !self.raw {
+            let mut blanks = false;
+            for range in ranges.iter_mut() {
+                *range = key_of(text, range.clone());
+                blanks |= range.start == range.end;
+            }
+            if blanks {
+                let mut is_blank = ranges.iter().map(|range| range.is_empty());
+                spans.retain(|_| is_blank.next() == Some(false));
+                ranges.retain(|range| !range.is_empty());
+            }
+        }
+        keys.extend_from_ranges(ranges.iter().cloned());
+    }
+}
+
+/// The key of a line that is given without its last byte. It is empty for a blank line.
+#[inline(always)]
+fn key_of(text: &[u8], range: Range<u32>) -> Range<u32> {
+    let line = &text[range.start as usize..range.end as usize];
+    let line = line.strip_suffix(b"\r").unwrap_or(line);
+    match (line.first(), line.last()) {
+        (Some(&first), Some(&last))
+            if first > b' ' && first != BYTE_ORDER_MARK[0] && last > b' ' =>
+        {
+            range.start..range.start + line.len() as u32
+        }
+        _ => {
+            let key = trimmed(line);
+            range.start + key.start as u32..range.start + key.end as u32
+        }
+    }
+}
+
+fn trimmed(line: &[u8]) -> Range<usize> {
+    let is_space = |byte: &&u8| matches!(byte, b' ' | b'\t'..=b'\r');
+    let end = line.len() - line.iter().rev().take_while(is_space).count();
+    let start = if line.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
+    let indent = line[start..end].iter().take_while(|byte| matches!(byte, b' ' | b'\t')).count();
+    let is_number = line[start + indent..end].iter().all(u8::is_ascii_digit);
+    if is_number { start + indent..end } else { start..end }
+}

@@ -1,0 +1,81 @@
+//! What the operating system knows about this process, and how it should treat it.
+
+use std::fs;
+use std::path::Path;
+
+/// The machine's memory, or the limit of this process's cgroup if that is lower.
+pub fn memory_allowed() -> u64 {
+    // SAFETY: `sysconf` takes any name and touches no memory of ours.
+    let [pages, page_size] =
+        [libc::_SC_PHYS_PAGES, libc::_SC_PAGESIZE].map(|name| unsafe { libc::sysconf(name) });
+    let machine = pages.max(0) as u64 * page_size.max(0) as u64;
+    let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    cgroup_limit(&groups, Path::new("/sys/fs/cgroup")).map_or(machine, |limit| limit.min(machine))
+}
+
+/// The lowest memory limit on the listed groups or their parents, in either cgroup version.
+fn cgroup_limit(groups: &str, mount: &Path) -> Option<u64> {
+    let limits = groups.lines().filter_map(|line| {
+        let (controllers, group) = line.split_once(':')?.1.split_once(":/")?;
+        let (folder, file) = match controllers {
+            "" => ("", "memory.max"),
+            _ if controllers.split(',').any(|name| name == "memory") => {
+                ("memory", "memory.limit_in_bytes")
+            }
+            _ => return None,
+        };
+        let limit = |group| fs::read_to_string(mount.join(folder).join(group).join(file));
+        Path::new(group)
+            .ancestors()
+            .filter_map(|group| limit(group).ok()?.trim().parse().ok())
+            .min()
+    });
+    limits.min()
+}
+
+/// The most memory that this process has had resident, where the system tells.
+pub fn peak_memory() -> Option<u64> {
+    // `getrusage` would count the parent's memory at the time of the fork.
+    let status = fs::read_to_string("/proc/self/status").ok()?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
+    Some(line.trim().strip_suffix(" kB")?.parse::<u64>().ok()? << 10)
+}
+
+/// Makes large buffers go back to the system when freed. By default glibc learns to keep blocks
+/// of up to 32 MiB for each thread, which no memory cap could account for.
+pub fn return_freed_memory() {
+    // SAFETY: this sets an allocator option, before any other thread starts.
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 256 << 10);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 512 << 10);
+    }
+}
+
+/// Makes a write past `ulimit -f` an error like a full disk, rather than the end of the process.
+pub fn survive_file_size_limit() {
+    // SAFETY: ignoring a signal installs no code.
+    unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_lowest_limit_above_a_group_counts() {
+        let mount = tempfile::tempdir().unwrap();
+        for (file, limit) in [
+            ("jobs/nightly/memory.max", "max\n"),
+            ("jobs/memory.max", "500\n"),
+            ("memory/old/memory.limit_in_bytes", "300\n"),
+        ] {
+            let path = mount.path().join(file);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, limit).unwrap();
+        }
+        assert_eq!(cgroup_limit("0::/jobs/nightly\n", mount.path()), Some(500));
+        assert_eq!(cgroup_limit("4:cpu:/jobs\n3:memory:/old\n", mount.path()), Some(300));
+        assert_eq!(cgroup_limit("0::/\n", mount.path()), None);
+    }
+}
