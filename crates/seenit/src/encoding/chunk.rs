@@ -42,10 +42,22 @@ impl Kind {
     /// The head of a filter shared between threads. Its parts follow as encodings of their own.
     pub const SHARED_FILTER: Kind = Kind(7);
 
+    /// One of 16 kinds that the library leaves to a host's own types.
+    pub const fn hosted(number: u8) -> Kind {
+        assert!(number < 16, "a host has 16 kinds");
+        Kind(0x30 + number)
+    }
+
     /// A time window over this kind.
     pub const fn windowed(self) -> Kind {
         assert!(self.0 < 0x40, "cursors have no room for a window of windows");
         Kind(self.0 | 0x40)
+    }
+
+    /// The bytes that every chunk of this kind starts with.
+    pub fn prefix(self) -> [u8; 8] {
+        let [a, b, c, d, e, f] = *MAGIC;
+        [a, b, c, d, e, f, VERSION, self.0]
     }
 
     /// The kind of the encoding that starts with `bytes`, of which 8 are enough.
@@ -68,7 +80,7 @@ pub(super) fn write(
     write_part: impl FnOnce(&mut Vec<u8>) -> Result<Option<u64>>,
 ) -> Result<Option<u64>> {
     let start = out.len();
-    out.extend(MAGIC.iter().chain(&[VERSION, kind.0]));
+    out.extend(kind.prefix());
     put(out, [cursor, 0, 0]);
     let next = write_part(out).inspect_err(|_| out.truncate(start))?;
     let len = (out.len() - start - HEADER_BYTES) as u64;
@@ -86,7 +98,7 @@ pub(super) fn claimed_len(bytes: &[u8]) -> Result<u64> {
 }
 
 /// Checks the chunk at the front of `bytes` and moves past it.
-pub(super) fn take<'a>(bytes: &mut &'a [u8], kind: Kind) -> Result<Part<'a>> {
+pub fn take<'a>(bytes: &mut &'a [u8], kind: Kind) -> Result<Part<'a>> {
     let len = usize::try_from(claimed_len(bytes)?).map_err(|_| CUT_OFF)?;
     let chunk = bytes.split_off(..len).ok_or(CUT_OFF)?;
     let (covered, checksum) = chunk.split_at(len - CHECKSUM_BYTES);

@@ -22,11 +22,11 @@ mod serde_support;
 
 use std::io::{self, Read, Write};
 
-pub use chunk::Kind;
+pub use chunk::{Kind, take as take_chunk};
 pub use decoder::Decoder;
 pub(crate) use decoder::read_whole_head;
 pub use parts::{Allowance, Fields, PART_BYTES, Part, put, require};
-pub(crate) use parts::{Filled, NO_SUCH_PART, read_tables, write_tables};
+pub(crate) use parts::{Filled, NO_SUCH_PART, put_varint, read_tables, write_tables};
 
 use crate::{Memory, Result};
 

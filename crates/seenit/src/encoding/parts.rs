@@ -31,6 +31,16 @@ pub fn put<const N: usize>(out: &mut Vec<u8>, words: [u64; N]) {
     out.extend_from_slice(bytemuck::cast_slice(&words));
 }
 
+/// Appends a number in LEB128: seven bits a byte, lowest first, the top bit set on all but the last.
+#[inline]
+pub(crate) fn put_varint(out: &mut Vec<u8>, mut number: u64) {
+    while number >= 0x80 {
+        out.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    out.push(number as u8);
+}
+
 /// Refuses the data unless a check on it holds.
 pub fn require(holds: bool) -> Result<()> {
     if holds { Ok(()) } else { Err(INCONSISTENT) }
@@ -54,6 +64,20 @@ impl<'a> Fields<'a> {
     /// The next `N` words, as [`put`] wrote them.
     pub fn words<const N: usize>(&mut self) -> Result<[u64; N]> {
         self.bytes(8 * N as u64).map(bytemuck::pod_read_unaligned)
+    }
+
+    /// The next number, as [`put_varint`] wrote it.
+    #[inline]
+    pub(crate) fn varint(&mut self) -> Result<u64> {
+        let mut number = 0;
+        for shift in (0..64).step_by(7) {
+            let &byte = self.0.split_off_first().ok_or(INCONSISTENT)?;
+            number |= u64::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return Ok(number);
+            }
+        }
+        Err(INCONSISTENT)
     }
 
     /// Whether everything has been read.

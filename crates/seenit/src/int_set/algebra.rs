@@ -96,7 +96,7 @@ impl IntSet {
     }
 
     /// Adds the keys of a bitmap of whole lines whose lowest bit stands for `first`.
-    fn insert_words(&mut self, first: u64, words: &[u64]) -> Result<()> {
+    pub(super) fn insert_words(&mut self, first: u64, words: &[u64]) -> Result<()> {
         let (mut done, mut keys) = (0, Vec::new());
         while done < words.len() {
             let from = first + done as u64 * 64;

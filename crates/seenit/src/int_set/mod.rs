@@ -8,6 +8,7 @@ mod algebra;
 mod batch;
 mod cuts;
 mod directory;
+mod encode;
 mod iter;
 mod leaf;
 mod mixer;

@@ -2,6 +2,7 @@
 
 mod arena;
 mod batch;
+mod encode;
 mod shard;
 mod splitter;
 mod text_set;

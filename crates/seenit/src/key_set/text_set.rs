@@ -42,7 +42,7 @@ pub(crate) struct Pick {
 pub(super) struct TextSet {
     /// None, one or [`SHARDS`].
     shards: List<Shard>,
-    arena: Arena,
+    pub(super) arena: Arena,
     pub(super) hasher: TextHasher,
     pub(super) len: u64,
     pub(super) memory: Memory,
