@@ -92,7 +92,11 @@ impl<S: Seen> Window<S> {
         if let [only] = &mut self.generations[..]
             && !only.is_live(self.latest)
         {
-            only.keys.clear();
+            // Fresh memory is zeroed as it is touched, where clearing a large filter would stall.
+            match only.keys.empty_like() {
+                Ok(empty) => only.keys = empty,
+                Err(_) => only.keys.clear(),
+            }
             only.slice = self.latest;
         }
     }
@@ -118,6 +122,11 @@ impl<S: Seen> Window<S> {
     pub fn generations(&self, now: Duration) -> impl Iterator<Item = &S> {
         let now = self.slice_at(now);
         self.generations.iter().filter(move |old| old.is_live(now)).map(|old| &old.keys)
+    }
+
+    /// Every set held, expired or not, oldest first, with the number of its quarter of a window.
+    pub fn numbered_generations(&self) -> impl Iterator<Item = (u64, &S)> {
+        self.generations.iter().map(|generation| (generation.slice, &generation.keys))
     }
 
     /// Every set held, expired or not, for operations of their own such as removing a key.
