@@ -13,6 +13,8 @@ const MIB: usize = 1 << 20;
 pub const LEAST_MEMORY: u64 = 64 << 20;
 /// Code, stacks and small allocations.
 const PROGRAM_BYTES: usize = 7 * MIB;
+/// What compresses the output of `-o`.
+const PACKER_BYTES: usize = 3 * MIB;
 /// One oversized chunk is in flight at a time: its record, and some that came with it.
 const LONG_RECORD_BYTES: usize = MOST_RECORD_BYTES + 2 * MIB;
 /// A chunk of two-byte lines needs this many times its size for keys, verdicts and output.
@@ -21,6 +23,8 @@ const MOST_THREADS: usize = 16;
 
 pub struct Budget {
     cap: usize,
+    /// What the inputs' formats need beyond plain lines.
+    reserved: usize,
     pub threads: usize,
     /// How many chunks may be in flight.
     pub chunks: usize,
@@ -39,19 +43,37 @@ impl Budget {
         let chunks = if threads == 1 { 1 } else { 2 * threads + 4 };
         let chunk_bytes = (cap / 16 / chunks / CHUNK_OVERHEAD).min(256 << 10);
         let scratch = Scratch::new(temp_dir(flags)?, (cap / 4096).min(64 << 10));
-        Ok(Self { cap, threads, chunks, chunk_bytes, scratch })
+        Ok(Self { cap, reserved: 0, threads, chunks, chunk_bytes, scratch })
+    }
+
+    /// The most that a rewritten key, a compiled pattern or the like may take.
+    pub fn allowance(&self) -> usize {
+        self.cap / 64
+    }
+
+    /// Takes `bytes` from the set's share while records are being read.
+    pub fn reserve(&mut self, bytes: usize) {
+        self.reserved += bytes;
+    }
+
+    /// Makes room for finding keys within records, and building them up to `key_bytes` long.
+    pub fn reserve_for_built_keys(&mut self, key_bytes: usize) {
+        // Each chunk lists its records twice. A long row has marks of a quarter its size, and its
+        // key is copied as it is unquoted, respelled, escaped and handed on.
+        self.reserve(self.chunk_overhead() + MOST_RECORD_BYTES / 4 + 4 * key_bytes);
     }
 
     /// What is left for a set while records are being read.
     pub fn set_bytes(&self) -> usize {
-        self.cap - PROGRAM_BYTES - LONG_RECORD_BYTES - self.chunk_overhead()
+        let fixed = PROGRAM_BYTES + PACKER_BYTES + LONG_RECORD_BYTES;
+        (self.cap - fixed - self.chunk_overhead()).saturating_sub(self.reserved)
     }
 
     pub fn set_limits(&self) -> Limits {
         Limits {
             staging_bytes: self.set_bytes(),
             // The allocator may keep what the ordinary chunks had.
-            settling_bytes: self.cap - PROGRAM_BYTES - self.chunk_overhead(),
+            settling_bytes: self.cap - PROGRAM_BYTES - PACKER_BYTES - self.chunk_overhead(),
             threads: self.threads,
             scratch: self.scratch.clone(),
         }

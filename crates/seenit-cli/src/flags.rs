@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use encoding_rs::Encoding;
+
 use crate::budget::LEAST_MEMORY;
 
 /// The flags of every command that reads records.
@@ -19,16 +21,60 @@ pub struct ReadFlags {
 }
 
 /// What a record and its key are.
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Records and keys")]
 pub struct RecordFlags {
+    /// The key is this column, by name or number, or this JSON field (user.id). Repeat it for a
+    /// compound key
+    #[arg(short, long = "key", value_name = "NAME")]
+    pub keys: Vec<String>,
+
+    /// How records are written [default: with -k, jsonl for a .jsonl, .ndjson or .json file, else
+    /// csv; without, csv for a .csv file, else lines]
+    #[arg(long)]
+    pub format: Option<FormatName>,
+
+    /// The table's separator, such as ';' or '\t' [default: comma, tab, semicolon or bar, as found]
+    #[arg(short, long, value_name = "SEP", value_parser = separator)]
+    pub delimiter: Option<u8>,
+
+    /// The table's first row is a record
+    #[arg(long)]
+    pub no_header: bool,
+
+    /// The key is the first capture group of this regular expression, or its whole match
+    #[arg(long, value_name = "REGEX", allow_hyphen_values = true)]
+    pub pattern: Option<String>,
+
+    /// Compare ignoring case
+    #[arg(short, long)]
+    pub ignore_case: bool,
+
+    /// Compare after Unicode NFKC, without invisible marks
+    #[arg(long)]
+    pub normalize: bool,
+
+    /// Decode from this encoding, such as gb18030, and print UTF-8
+    #[arg(long, value_name = "NAME", value_parser = encoding)]
+    pub encoding: Option<&'static Encoding>,
+
     /// Records end with NUL instead of a line end
     #[arg(short, long)]
     pub zero_terminated: bool,
 
-    /// Compare lines byte for byte: white space counts, and blank lines are records
+    /// Compare lines, or the cells of -k, byte for byte: white space counts, and blank lines are
+    /// records
     #[arg(long)]
     pub raw: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum FormatName {
+    Lines,
+    #[value(alias = "tsv")]
+    Csv,
+    #[value(alias = "ndjson")]
+    Jsonl,
 }
 
 /// What a run may use, and what it says.
@@ -56,6 +102,19 @@ pub struct ResourceFlags {
 pub fn size(text: &str) -> Result<u64, String> {
     let size = parse_size::Config::new().with_binary().parse_size(text.trim());
     size.map_err(|_| "expected a size such as 512M or 1.5G".into())
+}
+
+fn separator(text: &str) -> Result<u8, String> {
+    match text.as_bytes() {
+        b"\\t" | b"tab" => Ok(b'\t'),
+        &[byte] if !matches!(byte, b'"' | b'\r' | b'\n') => Ok(byte),
+        _ => Err("expected one ASCII character other than a quote or a line end, or \\t".into()),
+    }
+}
+
+fn encoding(name: &str) -> Result<&'static Encoding, String> {
+    Encoding::for_label_no_replacement(name.as_bytes())
+        .ok_or("expected a name such as gb18030, big5, shift_jis, windows-1252 or utf-16le".into())
 }
 
 fn memory_size(text: &str) -> Result<u64, String> {

@@ -3,7 +3,7 @@
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read};
 use std::os::fd::AsFd;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -53,6 +53,14 @@ impl Input {
     /// The size, unless this is a stream.
     pub fn size(&self) -> Option<u64> {
         self.found.is_file().then_some(self.found.len())
+    }
+
+    /// False only for a file whose first bytes rule it out.
+    pub fn may_be_zstd(&self) -> bool {
+        let mut start = [0; 4];
+        let path = self.path.as_ref().filter(|_| self.found.is_file());
+        let read = path.map(|path| File::open(path)?.read_at(&mut start, 0));
+        !matches!(read, Some(Ok(_))) || crate::unpack::is_zstd(&start)
     }
 
     pub fn is_same_file(&self, other: &Metadata) -> bool {

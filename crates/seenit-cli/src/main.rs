@@ -5,10 +5,12 @@ mod commands;
 mod flags;
 mod input;
 mod output;
+mod pack;
 mod pipeline;
 mod records;
 mod report;
 mod system;
+mod unpack;
 
 use std::process::ExitCode;
 

@@ -11,6 +11,7 @@ use anyhow::{Context, Result};
 use atomic_write_file::AtomicWriteFile;
 
 use crate::input::widen_pipe;
+use crate::pack::Packer;
 
 /// Whoever read the output has had enough, as `head` does. The run ends quietly.
 #[derive(Debug)]
@@ -27,6 +28,7 @@ impl error::Error for ClosedPipe {}
 pub struct Output {
     name: String,
     sink: Sink,
+    packer: Option<Packer>,
 }
 
 enum Sink {
@@ -34,6 +36,15 @@ enum Sink {
     Stream(File),
     /// A file with no name until it is complete.
     Replacement(AtomicWriteFile),
+}
+
+impl Sink {
+    fn writer(&mut self) -> &mut dyn Write {
+        match self {
+            Sink::Stream(stream) => stream,
+            Sink::Replacement(file) => file,
+        }
+    }
 }
 
 impl Output {
@@ -50,7 +61,8 @@ impl Output {
         if let Sink::Stream(stream) = &sink {
             widen_pipe(stream);
         }
-        Ok(Self { name, sink })
+        let packer = path.and_then(Packer::for_name).transpose().with_context(|| name.clone())?;
+        Ok(Self { name, sink, packer })
     }
 
     /// What is written to as the run goes, unless it is a replacement.
@@ -67,12 +79,16 @@ impl Output {
         piped || matches!(&self.sink, Sink::Stream(stream) if stream.is_terminal())
     }
 
-    /// Writes at once: there is no buffer to flush.
+    /// Writes at once, unless the output is compressed: there is no buffer to flush.
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
-        let written = match &mut self.sink {
-            Sink::Stream(stream) => stream.write_all(bytes),
-            Sink::Replacement(file) => file.write_all(bytes),
+        let written = match &mut self.packer {
+            Some(packer) => packer.write(bytes, self.sink.writer()),
+            None => self.sink.writer().write_all(bytes),
         };
+        self.explain(written)
+    }
+
+    fn explain(&self, written: io::Result<()>) -> Result<()> {
         match written {
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(ClosedPipe.into()),
             written => written.with_context(|| self.name.clone()),
@@ -80,7 +96,11 @@ impl Output {
     }
 
     /// Syncs a file and puts it in place. Dropping an output instead leaves the target untouched.
-    pub fn finish(self) -> Result<()> {
+    pub fn finish(mut self) -> Result<()> {
+        if let Some(packer) = self.packer.take() {
+            let written = packer.finish(self.sink.writer());
+            self.explain(written)?;
+        }
         match self.sink {
             Sink::Stream(_) => Ok(()),
             Sink::Replacement(file) => file.commit().context(self.name),

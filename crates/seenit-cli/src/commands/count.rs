@@ -29,7 +29,7 @@ impl Count {
         pipeline.summarize(&[
             ("read", tally.read),
             ("distinct", tally.new),
-            ("repeats", tally.read - tally.new),
+            ("repeats", tally.repeats()),
         ]);
         Ok(())
     }

@@ -31,7 +31,7 @@ impl Dedup {
         let mut output = Output::open(self.output.as_deref())?;
         let tally = pipeline.print(&set, wanted, &mut output)?;
         output.finish()?;
-        let kept = if self.repeats { tally.read - tally.new } else { tally.new };
+        let kept = if self.repeats { tally.repeats() } else { tally.read - tally.repeats() };
         pipeline.summarize(&[("read", tally.read), ("kept", kept), ("dropped", tally.read - kept)]);
         Ok(())
     }

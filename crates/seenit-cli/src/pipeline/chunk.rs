@@ -61,6 +61,7 @@ impl Chunk {
                     .into();
                 self.has_late =
                     self.verdicts.iter().fold(false, |any, verdict| any | verdict.is_late());
+                self.records.merge_keyless(&mut self.verdicts, Verdict::NEW);
                 self.gathered_len = match (wanted, self.records.len() / self.verdicts.len().max(1))
                 {
                     (None, _) => None,

@@ -16,7 +16,7 @@ use crate::budget::Budget;
 use crate::flags::ReadFlags;
 use crate::input::{Feed, Input};
 use crate::output::Output;
-use crate::records::{Fault, Lines, Origin, Reader};
+use crate::records::{Fault, Format, Notes, Origin, Reader};
 use crate::report::Report;
 
 /// What a run counted.
@@ -26,11 +26,20 @@ pub struct Tally {
     pub read: u64,
     /// Records whose key the set didn't have.
     pub new: u64,
+    /// Records without a key, which count as new for printing.
+    pub keyless: u64,
+}
+
+impl Tally {
+    /// Records whose key the set had.
+    pub fn repeats(&self) -> u64 {
+        self.read - self.new - self.keyless
+    }
 }
 
 pub struct Pipeline {
     inputs: Vec<Input>,
-    lines: Lines,
+    format: Arc<Format>,
     budget: Budget,
     report: Report,
 }
@@ -40,12 +49,9 @@ impl Pipeline {
     pub fn new(flags: &ReadFlags) -> Result<Self> {
         let inputs = Input::list(&flags.files)?;
         let report = Report::new(&flags.resources, inputs.iter().map(Input::size).sum());
-        Ok(Self {
-            inputs,
-            lines: Lines::new(&flags.records),
-            budget: Budget::new(&flags.resources)?,
-            report,
-        })
+        let mut budget = Budget::new(&flags.resources)?;
+        let format = Arc::new(Format::new(&flags.records, &inputs, &mut budget)?);
+        Ok(Self { inputs, format, budget, report })
     }
 
     pub fn budget(&self) -> &Budget {
@@ -78,7 +84,9 @@ impl Pipeline {
 
     fn run(&self, set: &dyn Ledger, printer: Option<Printer>) -> Result<Tally> {
         let feed = Arc::new(Feed::default());
-        let reader = Reader::new(&self.inputs, self.lines, self.budget.chunk_bytes, feed.clone());
+        let (format, printing) = (self.format.clone(), printer.is_some());
+        let reader =
+            Reader::new(&self.inputs, format, printing, self.budget.chunk_bytes, feed.clone());
         let wanted = printer.as_ref().map(Printer::wanted);
         let mut delivery = Delivery {
             shows_progress: !printer.as_ref().is_some_and(Printer::may_reach_terminal),
@@ -86,6 +94,7 @@ impl Pipeline {
             report: &self.report,
             feed: &feed,
             tally: Tally::default(),
+            notes: Notes::default(),
             place: None,
             overflowed: false,
         };
@@ -105,6 +114,7 @@ struct Delivery<'a> {
     shows_progress: bool,
     feed: &'a Feed,
     tally: Tally,
+    notes: Notes,
     /// The current input, and how many of its lines have been delivered.
     place: Option<(Arc<Origin>, u64)>,
     overflowed: bool,
@@ -123,6 +133,7 @@ impl Delivery<'_> {
         }
         self.tally.read += chunk.records.spans.len() as u64;
         self.tally.new += chunk.new_keys;
+        self.tally.keyless += chunk.records.keyless() as u64;
         if self.shows_progress {
             self.report.progress(self.feed.bytes_read.load(Relaxed));
         }
@@ -131,6 +142,7 @@ impl Delivery<'_> {
         let same_input = self.place.take().filter(|(current, _)| Arc::ptr_eq(current, origin));
         let lines_before = same_input.map_or(0, |(_, lines)| lines);
         self.place = Some((origin.clone(), lines_before + chunk.records.lines));
+        self.notes.add(&chunk.records, lines_before);
         match &chunk.records.fault {
             Some(Fault { line: Some(line), cause }) => {
                 bail!("{}:{}: {cause}", origin.name, lines_before + line + 1)
@@ -151,6 +163,7 @@ impl Delivery<'_> {
                 printer.print_held(&mut late)?;
             }
         }
+        self.notes.messages().into_iter().for_each(|message| self.report.note(message));
         Ok(self.tally)
     }
 }

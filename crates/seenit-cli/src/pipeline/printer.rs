@@ -5,6 +5,7 @@ use seenit_store::{Late, Scratch, TapeWriter, Verdict};
 
 use super::chunk::Chunk;
 use crate::output::Output;
+use crate::records::Content;
 
 /// Held records are written out in pieces of about this size.
 const PIECE: usize = 256 << 10;
@@ -31,6 +32,9 @@ impl<'a> Printer<'a> {
     }
 
     pub fn print(&mut self, chunk: &Chunk) -> Result<()> {
+        if chunk.records.content == Content::FirstHeading {
+            return self.put(chunk.bytes(&(0..chunk.records.len() as u32)), self.wanted);
+        }
         if let Some(records) = chunk.gathered() {
             return self.put(records, self.wanted);
         }

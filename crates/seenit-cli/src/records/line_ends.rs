@@ -43,7 +43,7 @@ pub fn find(cpu: Cpu, text: &[u8], end: u8, lone_cr: bool, ends: &mut Vec<u32>) 
 
 /// Bit `i` says whether `block[i]` is `byte`.
 #[inline(always)]
-fn positions(cpu: Cpu, block: &[u8; 64], byte: u8) -> u64 {
+pub fn positions(cpu: Cpu, block: &[u8; 64], byte: u8) -> u64 {
     #[cfg(target_arch = "x86_64")]
     use {bytemuck::cast, seenit::cpu::Level, std::arch::x86_64::*};
     match cpu.level() {

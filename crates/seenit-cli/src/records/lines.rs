@@ -4,10 +4,8 @@ use std::ops::Range;
 
 use seenit::cpu::Cpu;
 
-use super::{Fault, MOST_RECORD_BYTES, Records, line_ends};
+use super::{BYTE_ORDER_MARK, Fault, MOST_RECORD_BYTES, Records, line_ends};
 use crate::flags::RecordFlags;
-
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 #[derive(Clone, Copy)]
 pub struct Lines {
@@ -19,6 +17,11 @@ pub struct Lines {
 impl Lines {
     pub fn new(flags: &RecordFlags) -> Self {
         Self { end: if flags.zero_terminated { 0 } else { b'\n' }, raw: flags.raw }
+    }
+
+    /// The same ends, with the usual rules for keys and blank lines.
+    pub(super) fn cooked(self) -> Self {
+        Self { raw: false, ..self }
     }
 
     /// Whether a CR ends a line when neither CR nor LF follows.
@@ -79,7 +82,6 @@ impl Lines {
                 ranges.retain(|range| !range.is_empty());
             }
         }
-        keys.extend_from_ranges(ranges.iter().cloned());
     }
 }
 
@@ -101,7 +103,7 @@ fn key_of(text: &[u8], range: Range<u32>) -> Range<u32> {
     }
 }
 
-fn trimmed(line: &[u8]) -> Range<usize> {
+pub(super) fn trimmed(line: &[u8]) -> Range<usize> {
     let is_space = |byte: &&u8| matches!(byte, b' ' | b'\t'..=b'\r');
     let end = line.len() - line.iter().rev().take_while(is_space).count();
     let start = if line.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };

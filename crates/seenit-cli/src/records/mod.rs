@@ -3,24 +3,40 @@
 //! The [`Reader`] cuts the input into chunks of whole records, one chunk at a time. Any thread
 //! can then [`split`](Records::split) a chunk.
 
+mod format;
+mod json;
+mod keys;
 mod line_ends;
 mod lines;
+mod notes;
 mod reader;
+mod split;
+mod table;
 
 use std::ops::Range;
 use std::sync::Arc;
 
-pub use lines::Lines;
+pub use format::Format;
+use format::Shape;
+use lines::Lines;
+pub use notes::Notes;
 pub use reader::Reader;
 use seenit::KeyBatch;
 
 /// A longer record is refused. Its line end doesn't count.
 pub const MOST_RECORD_BYTES: usize = seenit_store::MOST_KEY_BYTES;
 
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+fn without_mark(text: &[u8]) -> &[u8] {
+    text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text)
+}
+
 /// One input, as its chunks know it.
 pub struct Origin {
     pub name: String,
-    lines: Lines,
+    shape: Shape,
+    format: Arc<Format>,
 }
 
 /// Why an input can't be read past a chunk.
@@ -30,25 +46,48 @@ pub struct Fault {
     pub cause: String,
 }
 
+impl Fault {
+    fn of_file(cause: impl ToString) -> Self {
+        Self { line: None, cause: cause.to_string() }
+    }
+}
+
+/// What a chunk's bytes are.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Content {
+    #[default]
+    Records,
+    /// The first table's header and whatever stands above it, to be printed before any record.
+    FirstHeading,
+    LaterHeading,
+}
+
 /// A stretch of one input, cut after a whole record.
 #[derive(Default)]
 pub struct Records {
     pub origin: Option<Arc<Origin>>,
-    /// The bytes as they came, and one key for each record.
+    pub content: Content,
+    /// The bytes as they came, and one key for each record that has one.
     pub keys: KeyBatch,
-    /// How many of those bytes are this chunk's. The rest is spare room.
+    /// How many of those bytes are this chunk's. Keys that had to be built follow them.
     len: usize,
     /// Whether a long record has stretched the bytes past what is budgeted for a chunk.
     pub oversized: bool,
-    /// Each record's bytes, with its line end.
+    /// Whether the chunk is near its input's start, where the encoding of keys is looked at.
+    early: bool,
+    /// The bytes of each record that has a key, with its line end.
     pub spans: Vec<Range<u32>>,
     /// The number of lines, blank ones too.
     pub lines: u64,
     /// The records before a fault are good.
     pub fault: Option<Fault>,
+    signs: notes::Signs,
     /// Working space, kept from one use of the chunk to the next.
     line_ends: Vec<u32>,
     key_ranges: Vec<Range<u32>>,
+    found: keys::Found,
+    json: json::Scratch,
+    table: table::Scratch,
 }
 
 impl Records {
@@ -57,12 +96,25 @@ impl Records {
         self.len
     }
 
-    /// Finds the records and their keys.
-    pub fn split(&mut self) {
-        self.keys.clear_keys();
-        self.spans.clear();
-        let lines = self.origin.as_ref().expect("the chunk has been read").lines;
-        lines.split(self);
+    /// How many records have an empty or missing key.
+    pub fn keyless(&self) -> usize {
+        self.found.keyless.len()
+    }
+
+    /// Puts the records without a key among the [`spans`](Self::spans), in order, and `filler`
+    /// in the same places of `answers`, which has one item for each key.
+    pub fn merge_keyless<T: Copy>(&mut self, answers: &mut Vec<T>, filler: T) {
+        let (spans, mut keyed) = (&mut self.spans, answers.len());
+        spans.resize(keyed + self.found.keyless.len(), 0..0);
+        answers.resize(spans.len(), filler);
+        for (earlier, span) in self.found.keyless.iter().enumerate().rev() {
+            while keyed > 0 && spans[keyed - 1].start > span.start {
+                spans[keyed + earlier] = spans[keyed - 1].clone();
+                answers[keyed + earlier] = answers[keyed - 1];
+                keyed -= 1;
+            }
+            (spans[keyed + earlier], answers[keyed + earlier]) = (span.clone(), filler);
+        }
     }
 
     fn too_long() -> String {

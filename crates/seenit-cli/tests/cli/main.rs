@@ -1,7 +1,13 @@
 //! Runs the real binary. One test program, since linking is most of a build.
 
+mod compressed;
+mod encodings;
 mod faults;
+mod files;
+mod json;
+mod key_rules;
 mod lines;
 mod memory;
 mod run;
+mod tables;
 mod terminal;
