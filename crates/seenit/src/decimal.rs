@@ -94,6 +94,101 @@ fn last_digits(window: &[u8; 32], len: usize) -> Option<u64> {
     top.checked_mul(10u64.pow(16))?.checked_add(middle * 100_000_000 + bottom)
 }
 
+/// Reads eight texts of `bytes` at once, each given as its start above its end. Replaces those
+/// that are plain decimals with their values, and returns a bit for each that it replaced.
+/// Declines if the processor can't, or a text is not well inside the bytes.
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+pub(crate) fn eight_plain_decimals(cpu: Cpu, bytes: &[u8], texts: &mut [u64; 8]) -> Option<u8> {
+    #[cfg(target_arch = "x86_64")]
+    if cpu.level() == crate::cpu::Level::Avx512 {
+        // SAFETY: `cpu` proves these features.
+        return unsafe { eight_in_lanes(bytes, texts) };
+    }
+    None
+}
+
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx512f,avx512bw,avx512dq")]
+#[inline]
+fn eight_in_lanes(bytes: &[u8], texts: &mut [u64; 8]) -> Option<u8> {
+    use std::arch::x86_64::*;
+
+    use bytemuck::cast;
+
+    /// The least number of 1 to 16 digits. "0" is plain too.
+    const LEAST: [u64; 16] = {
+        let (mut least, mut i) = ([0; 16], 1);
+        while i < 16 {
+            least[i] = 10u64.pow(i as u32);
+            i += 1;
+        }
+        least
+    };
+    let all = |value: u64| _mm512_set1_epi64(value as i64);
+    let ranges: __m512i = cast(*texts);
+    let ends = _mm512_and_si512(ranges, all(u32::MAX.into()));
+    let lens = _mm512_sub_epi64(ends, _mm512_srli_epi64::<32>(ranges));
+    let inside = _mm512_cmpge_epu64_mask(ends, all(32))
+        & _mm512_cmple_epu64_mask(ends, all(bytes.len() as u64));
+    if inside & _mm512_cmple_epu64_mask(lens, ends) != 0xff {
+        return None;
+    }
+    let places = _mm512_sub_epi64(lens, all(1));
+    let mut plain = _mm512_cmplt_epu64_mask(places, all(MOST_DIGITS as u64));
+    if plain == 0 {
+        return Some(0);
+    }
+    // The 16 bytes that end `back` before each text does, as their first and their second halves.
+    // Plain loads and two shuffles take half the time of gathers.
+    let load = |back: usize| {
+        let window = |i: usize| {
+            // SAFETY: every end is from 32 to the length of the bytes, and `back` is at most 16.
+            unsafe {
+                _mm_loadu_si128(bytes.as_ptr().add(texts[i] as u32 as usize - back - 16).cast())
+            }
+        };
+        let four = |i: usize| {
+            let (low, high) = (
+                _mm256_set_m128i(window(i + 2), window(i)),
+                _mm256_set_m128i(window(i + 6), window(i + 4)),
+            );
+            _mm512_inserti64x4::<1>(_mm512_castsi256_si512(low), high)
+        };
+        let (even, odd) = (four(0), four(1));
+        (_mm512_unpacklo_epi64(even, odd), _mm512_unpackhi_epi64(even, odd))
+    };
+    // The value of eight digits that end `back` bytes before each text does.
+    let group = |words: __m512i, back: u64, plain: &mut u8| {
+        let outside = _mm512_max_epi64(_mm512_sub_epi64(all(back + 8), lens), all(0));
+        let mask = _mm512_sllv_epi64(all(u64::MAX), _mm512_slli_epi64::<3>(outside));
+        let digits = _mm512_and_si512(_mm512_xor_si512(words, _mm512_set1_epi8(b'0' as i8)), mask);
+        let over_nine = _mm512_subs_epu8(digits, _mm512_set1_epi8(9));
+        *plain &= _mm512_testn_epi64_mask(over_nine, over_nine);
+        let pairs = _mm512_maddubs_epi16(digits, _mm512_set1_epi16(1 << 8 | 10));
+        let fours = _mm512_madd_epi16(pairs, _mm512_set1_epi32(1 << 16 | 100));
+        _mm512_add_epi64(_mm512_mul_epu32(fours, all(10_000)), _mm512_srli_epi64::<32>(fours))
+    };
+    let (middle, bottom) = load(0);
+    let bottom = group(bottom, 0, &mut plain);
+    let mut values =
+        _mm512_add_epi64(_mm512_mul_epu32(group(middle, 8, &mut plain), all(100_000_000)), bottom);
+    let [low, high]: [__m512i; 2] = cast(LEAST);
+    let least = _mm512_permutex2var_epi64(low, places, high);
+    let long = plain & _mm512_cmpgt_epu64_mask(lens, all(16));
+    plain &= long | _mm512_cmpge_epu64_mask(values, least);
+    if long != 0 {
+        let top = group(load(16).1, 16, &mut plain);
+        let sum = _mm512_add_epi64(_mm512_mullo_epi64(top, all(10u64.pow(16))), values);
+        let fits = _mm512_cmple_epu64_mask(top, all(u64::MAX / 10u64.pow(16)))
+            & _mm512_cmpge_epu64_mask(sum, values);
+        plain &= !long | fits & _mm512_cmpge_epu64_mask(top, _mm512_max_epu64(least, all(1)));
+        values = sum;
+    }
+    *texts = cast(_mm512_mask_blend_epi64(plain, ranges, values));
+    Some(plain)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -111,9 +206,17 @@ mod tests {
             let number = number.filter(|number| number.to_string().as_bytes() == text);
             assert_eq!(plain_decimal(&text), number);
 
-            let padded = [&[b'9'; 20][..], &text].concat();
+            let padded = [&[b'9'; 40][..], &text].concat();
             for cpu in Cpu::all() {
-                assert_eq!(plain_decimal_at(cpu, &padded, 20..20 + len), number);
+                assert_eq!(plain_decimal_at(cpu, &padded, 40..40 + len), number);
+                let (range, other) = (40 << 32 | (40 + len as u64), 17 << 32 | 35);
+                let mut texts = [other, range, other, other, other, other, other, other];
+                if let Some(plain) = eight_plain_decimals(cpu, &padded, &mut texts) {
+                    assert_eq!(
+                        (plain & 2 != 0, texts[1]),
+                        (number.is_some(), number.unwrap_or(range))
+                    );
+                }
             }
         }
         assert_eq!(plain_decimal(b""), None);

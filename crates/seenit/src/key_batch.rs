@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::cpu::Cpu;
-use crate::decimal::plain_decimal_at;
+use crate::decimal::{eight_plain_decimals, plain_decimal_at};
 use crate::{AsKey, Key};
 
 /// Keys that can be read by row: a slice of keys, or a [`KeyBatch`].
@@ -13,6 +13,11 @@ pub trait KeyRows {
 
     /// Calls `read` with the key of a row.
     fn with_row<R>(&self, row: usize, read: impl FnOnce(Key<'_>) -> R) -> R;
+
+    /// The keys as a slice, if they are all integers and are held so. Only speed depends on it.
+    fn as_ints(&self) -> Option<&[u64]> {
+        None
+    }
 }
 
 impl<K: AsKey> KeyRows for [K] {
@@ -93,9 +98,18 @@ impl KeyBatch {
         Cpu::best().run(
             #[inline(always)]
             |cpu| {
-                for (value, is_int) in values.iter_mut().zip(is_int) {
-                    let int = plain_decimal_at(cpu, bytes, range_of(*value));
-                    (*value, *is_int) = (int.unwrap_or(*value), int.is_some());
+                for (values, is_int) in values.chunks_mut(8).zip(is_int.chunks_mut(8)) {
+                    if let (Some(values), Some(is_int)) =
+                        (values.first_chunk_mut(), is_int.first_chunk_mut())
+                        && let Some(plain) = eight_plain_decimals(cpu, bytes, values)
+                    {
+                        *is_int = std::array::from_fn::<_, 8, _>(|i| plain >> i & 1 == 1);
+                        continue;
+                    }
+                    for (value, is_int) in values.iter_mut().zip(is_int) {
+                        let int = plain_decimal_at(cpu, bytes, range_of(*value));
+                        (*value, *is_int) = (int.unwrap_or(*value), int.is_some());
+                    }
                 }
             },
         );
@@ -132,5 +146,10 @@ impl KeyRows for KeyBatch {
     #[inline(always)]
     fn with_row<R>(&self, row: usize, read: impl FnOnce(Key<'_>) -> R) -> R {
         read(self.key(row))
+    }
+
+    fn as_ints(&self) -> Option<&[u64]> {
+        // Without an early exit this compiles to vectors.
+        self.is_int.iter().fold(true, |all, &is_int| all & is_int).then_some(&self.values)
     }
 }

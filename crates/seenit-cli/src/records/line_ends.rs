@@ -4,66 +4,134 @@ use seenit::cpu::Cpu;
 
 /// Replaces `ends` with the position after each `end` byte. With `lone_cr`, a CR also ends a line
 /// unless CR or LF follows it.
-pub fn find(cpu: Cpu, text: &[u8], end: u8, lone_cr: bool, ends: &mut Vec<u32>) {
+///
+/// If every line starts and ends with a visible ASCII character, and all line ends are one byte
+/// or all are two, returns that length: such lines need no trimming.
+pub fn find(cpu: Cpu, text: &[u8], end: u8, lone_cr: bool, ends: &mut Vec<u32>) -> Option<u32> {
     let (blocks, rest) = text.as_chunks::<64>();
-    let mut last = [b' '; 64];
+    let mut last = [b'x'; 64];
     last[..rest.len()].copy_from_slice(rest);
-    let mut count = 0;
     cpu.run(
         #[inline(always)]
         |cpu| {
+            let (mut count, mut edges) = (0, Edges::default());
             for number in 0..=blocks.len() {
                 let block = blocks.get(number).unwrap_or(&last);
                 let mut found = positions(cpu, block, end);
-                let returns = if lone_cr { positions(cpu, block, b'\r') } else { 0 };
-                if returns != 0 {
+                let returns = positions(cpu, block, b'\r');
+                if lone_cr && returns != 0 {
                     let spills_over = matches!(text.get(number * 64 + 64), Some(b'\r' | b'\n'));
                     found |= returns & !((found | returns) >> 1 | u64::from(spills_over) << 63);
                 }
+                edges.see(found, returns, matching::<true>(cpu, block, b'!'));
                 if ends.len() < count + 64 {
                     ends.resize(count + 1024, 0);
                 }
-                let total = found.count_ones() as usize;
-                // Writing eight at a time, needed or not, beats a loop whose length can't be foreseen.
-                for eight in ends[count..count + 64].as_chunks_mut::<8>().0 {
-                    for end in eight {
-                        *end = number as u32 * 64 + found.trailing_zeros() + 1;
-                        found &= found.wrapping_sub(1);
-                    }
-                    if found == 0 {
-                        break;
-                    }
-                }
-                count += total;
+                list_ends(cpu, found, number as u32 * 64, &mut ends[count..count + 64]);
+                count += found.count_ones() as usize;
             }
+            ends.truncate(count);
+            edges.common_end_len()
         },
-    );
-    ends.truncate(count);
+    )
+}
+
+/// Writes the position after each set bit, counted from `start`. It writes several at a time,
+/// needed or not, which beats a loop whose length can't be foreseen.
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+fn list_ends(cpu: Cpu, mut bits: u64, start: u32, out: &mut [u32]) {
+    #[cfg(target_arch = "x86_64")]
+    if cpu.level() == seenit::cpu::Level::Avx512 && bits.count_ones() <= 16 {
+        use {bytemuck::cast, std::arch::x86_64::*};
+        let offsets: [u8; 64] = std::array::from_fn(|i| i as u8 + 1);
+        // SAFETY: `cpu` proves AVX-512 F and VBMI2.
+        let ends: [u32; 16] = unsafe {
+            let offsets = _mm512_castsi512_si128(_mm512_maskz_compress_epi8(bits, cast(offsets)));
+            cast(_mm512_add_epi32(_mm512_cvtepu8_epi32(offsets), _mm512_set1_epi32(start as i32)))
+        };
+        return out[..16].copy_from_slice(&ends);
+    }
+    for eight in out.as_chunks_mut::<8>().0 {
+        for end in eight {
+            *end = start + bits.trailing_zeros() + 1;
+            bits &= bits.wrapping_sub(1);
+        }
+        if bits == 0 {
+            break;
+        }
+    }
+}
+
+/// Watches the bytes on either side of each line end, as one bit for each byte.
+#[derive(Default)]
+struct Edges {
+    /// Of the block before. The text starts as if after a line end.
+    not_ends: u64,
+    returns: u64,
+    unusual: u64,
+    /// Nonzero once some line doesn't fit that pattern.
+    misfits_one_byte: u64,
+    misfits_two_bytes: u64,
+}
+
+impl Edges {
+    /// `unusual` marks white space, control bytes and all that isn't ASCII.
+    #[inline(always)]
+    fn see(&mut self, ends: u64, returns: u64, unusual: u64) {
+        let later = |now: u64, before: u64, by: u32| now << by | before >> (64 - by);
+        let bad_starts = unusual & later(ends, !self.not_ends, 1);
+        self.misfits_one_byte |= bad_starts | ends & later(unusual, self.unusual, 1);
+        self.misfits_two_bytes |= bad_starts
+            | ends & (!later(returns, self.returns, 1) | later(unusual, self.unusual, 2));
+        (self.not_ends, self.returns, self.unusual) = (!ends, returns, unusual);
+    }
+
+    fn common_end_len(&self) -> Option<u32> {
+        (self.misfits_one_byte == 0).then_some(1).or((self.misfits_two_bytes == 0).then_some(2))
+    }
 }
 
 /// Bit `i` says whether `block[i]` is `byte`.
 #[inline(always)]
 pub fn positions(cpu: Cpu, block: &[u8; 64], byte: u8) -> u64 {
+    matching::<false>(cpu, block, byte)
+}
+
+/// Bit `i` says whether `block[i]` is `byte` or, with `BELOW`, is less as a signed number.
+#[inline(always)]
+fn matching<const BELOW: bool>(cpu: Cpu, block: &[u8; 64], byte: u8) -> u64 {
     #[cfg(target_arch = "x86_64")]
     use {bytemuck::cast, seenit::cpu::Level, std::arch::x86_64::*};
     match cpu.level() {
         // SAFETY: `cpu` proves AVX-512 BW.
         #[cfg(target_arch = "x86_64")]
         Level::Avx512 => unsafe {
-            _mm512_cmpeq_epi8_mask(cast(*block), _mm512_set1_epi8(byte as i8))
+            let (block, byte) = (cast(*block), _mm512_set1_epi8(byte as i8));
+            if BELOW {
+                _mm512_cmpgt_epi8_mask(byte, block)
+            } else {
+                _mm512_cmpeq_epi8_mask(byte, block)
+            }
         },
         // SAFETY: `cpu` proves AVX2.
         #[cfg(target_arch = "x86_64")]
         Level::Avx2 => unsafe {
-            let [low, high]: [__m256i; 2] = cast(*block);
-            let low = _mm256_movemask_epi8(_mm256_cmpeq_epi8(low, _mm256_set1_epi8(byte as i8)));
-            let high = _mm256_movemask_epi8(_mm256_cmpeq_epi8(high, _mm256_set1_epi8(byte as i8)));
-            cast([low, high])
+            let (byte, mut bits) = (_mm256_set1_epi8(byte as i8), [0; 2]);
+            for (bits, half) in bits.iter_mut().zip(cast::<_, [__m256i; 2]>(*block)) {
+                *bits = _mm256_movemask_epi8(if BELOW {
+                    _mm256_cmpgt_epi8(byte, half)
+                } else {
+                    _mm256_cmpeq_epi8(byte, half)
+                });
+            }
+            cast(bits)
         },
         _ => {
             // The compare compiles to the target's baseline vectors. The product then gathers
             // the low bits of eight bytes into its top byte.
-            let equal = block.map(|held| u8::from(held == byte));
+            let equal = block
+                .map(|held| u8::from(if BELOW { (held as i8) < byte as i8 } else { held == byte }));
             let words = equal.as_chunks::<8>().0.iter().map(|&word| u64::from_le_bytes(word));
             words.enumerate().fold(0, |bits, (i, word)| {
                 bits | word.wrapping_mul(0x0102_0408_1020_4080) >> 56 << (8 * i)
@@ -94,6 +162,28 @@ mod tests {
                     let mut ends = vec![7; 5];
                     find(cpu, &text, end, lone_cr, &mut ends);
                     assert_eq!(ends, expected, "{cpu:?}");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn one_line_that_needs_trimming_is_noticed_anywhere() {
+        for (end, lines) in
+            ["\n", "\r\n"].into_iter().flat_map(|end| (0..70).map(move |lines| (end, lines)))
+        {
+            for (line, plain) in [
+                ("a b", true),
+                (" a", false),
+                ("a\t", false),
+                ("", false),
+                ("\u{feff}a", false),
+                ("a\r", false),
+            ] {
+                let text = ["a"].repeat(lines).join(end) + "b" + end + line + end + "c" + end;
+                for cpu in Cpu::all() {
+                    let found = find(cpu, text.as_bytes(), b'\n', true, &mut Vec::new());
+                    assert_eq!(found, plain.then_some(end.len() as u32), "{text:?}");
                 }
             }
         }

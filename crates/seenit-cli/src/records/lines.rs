@@ -55,7 +55,7 @@ impl Lines {
     pub(super) fn split(self, chunk: &mut Records) {
         let Records { keys, spans, line_ends: ends, key_ranges: ranges, .. } = chunk;
         let text = &keys.bytes[..chunk.len];
-        line_ends::find(Cpu::best(), text, self.end, self.lone_cr(), ends);
+        let common_end_len = line_ends::find(Cpu::best(), text, self.end, self.lone_cr(), ends);
         // Only a chunk's first line can have grown past one read.
         if let Some(&end) = ends.first()
             && end as usize - 1 - usize::from(text[..end as usize].ends_with(b"\r\n"))
@@ -66,11 +66,13 @@ impl Lines {
         }
         chunk.lines = ends.len() as u64;
 
-        let mut start = 0;
-        spans.extend(ends.iter().map(|&end| std::mem::replace(&mut start, end)..end));
+        let end_len = if self.raw { Some(1) } else { common_end_len };
         ranges.clear();
-        ranges.extend(spans.iter().map(|span| span.start..span.end - 1));
-        if !self.raw {
+        for (list, left_out) in [(&mut *spans, 0), (&mut *ranges, end_len.unwrap_or(1))] {
+            list.extend(ends.first().map(|&end| 0..end - left_out));
+            list.extend(ends.array_windows().map(|&[start, end]| start..end - left_out));
+        }
+        if end_len.is_none() {
             let mut blanks = false;
             for range in ranges.iter_mut() {
                 *range = key_of(text, range.clone());

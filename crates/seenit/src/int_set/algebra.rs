@@ -1,8 +1,6 @@
 //! Union, intersection and difference: word by word where both sides are bitmaps, and by batched
 //! look-ups elsewhere.
 
-use std::ops::ControlFlow::{Break, Continue};
-
 use super::IntSet;
 use super::leaf::{BLOCK, Leaf, keys_of_words};
 use crate::Result;
@@ -132,9 +130,11 @@ impl IntSet {
     }
 
     fn try_blocks(&self, leaf: &Leaf, mut visit: impl FnMut(&[u64]) -> Result<()>) -> Result<()> {
-        leaf.blocks(&self.mixer, |keys| visit(keys).map_or_else(Break, Continue))
-            .break_value()
-            .map_or(Ok(()), Err)
+        let mut blocks = leaf.blocks(&self.mixer);
+        while let Some(keys) = blocks.next() {
+            visit(keys)?;
+        }
+        Ok(())
     }
 
     fn overlapping(&self, range: &Leaf) -> &[Leaf] {

@@ -40,6 +40,7 @@ impl Directory {
     pub(super) fn index(&mut self, leaves: &[Leaf]) {
         self.lasts.clear();
         self.cells.clear();
+        self.stride = 0;
         let [_, second, ..] = leaves else { return };
         self.lasts.extend(leaves.iter().map(|leaf| leaf.last));
         self.origin = second.first;
@@ -63,18 +64,46 @@ impl Directory {
     }
 
     #[inline(always)]
+    pub(super) fn finder(&self) -> Finder<'_> {
+        let cells = if self.cells.is_empty() { &[0] } else { &self.cells[..] };
+        Finder {
+            lasts: &self.lasts,
+            cells,
+            origin: self.origin,
+            shift: self.shift,
+            stride: self.stride,
+        }
+    }
+
+    #[inline(always)]
     pub(super) fn find(&self, key: u64) -> usize {
-        let Some(last_cell) = self.cells.len().checked_sub(1) else { return 0 };
-        let cell = (key.saturating_sub(self.origin) >> self.shift).min(last_cell as u64);
+        self.finder().find(key)
+    }
+
+    pub(super) fn memory_bytes(&self) -> usize {
+        list_bytes(&self.lasts) + list_bytes(&self.cells)
+    }
+}
+
+/// A copy of a directory's fields, which a loop that writes to leaves can keep in registers.
+#[derive(Clone, Copy)]
+pub(super) struct Finder<'a> {
+    lasts: &'a [u64],
+    cells: &'a [u32],
+    origin: u64,
+    shift: u32,
+    stride: usize,
+}
+
+impl Finder<'_> {
+    #[inline(always)]
+    pub(super) fn find(self, key: u64) -> usize {
+        let cell = (key.saturating_sub(self.origin) >> self.shift).min(self.cells.len() as u64 - 1);
         let (mut leaf, mut stride) = (self.cells[cell as usize] as usize, self.stride);
         while stride > 0 {
             leaf = select_unpredictable(self.lasts[leaf + stride - 1] < key, leaf + stride, leaf);
             stride /= 2;
         }
         leaf
-    }
-
-    pub(super) fn memory_bytes(&self) -> usize {
-        list_bytes(&self.lasts) + list_bytes(&self.cells)
     }
 }

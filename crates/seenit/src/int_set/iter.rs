@@ -42,7 +42,10 @@ impl IntSet {
                 }
             }
         } else {
-            leaf.keys_from(&self.mixer, from, out);
+            let mut blocks = leaf.blocks(&self.mixer);
+            while let Some(keys) = blocks.next() {
+                out.extend(keys.iter().filter(|&&key| key >= from));
+            }
             let count = count.max(leaf.len as usize / SCAN_SHARE);
             if count < out.len() {
                 last = *out.select_nth_unstable(count).1 | (ALIGN - 1);

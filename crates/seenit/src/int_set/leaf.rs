@@ -1,10 +1,9 @@
 //! One range of the integers, held as a bitmap or as a table.
 
-use std::ops::ControlFlow;
-
+use super::bucket::{Middle, Narrow, Wide};
 use super::mixer::Mixer;
-use super::table::{Offer, Shape};
-use crate::cpu::{Cpu, prefetch};
+use super::table::{self, Glance};
+use crate::cpu::Cpu;
 use crate::line::{Line, ones};
 use crate::memory::Buffer;
 use crate::{Memory, Result};
@@ -20,23 +19,79 @@ pub(super) struct Leaf {
     pub(super) last: u64,
     pub(super) lines: Buffer<Line>,
     pub(super) len: u32,
-    /// A table is rebuilt when `len` reaches this. Removals lower both, so that a table under
-    /// churn is also rebuilt in time, and sheds its overflow marks.
+    /// From this length on, a table grows rather than overflow a bucket. Removals lower it too,
+    /// so that a table under churn is also rebuilt in time, and sheds its overflow marks.
     limit: u32,
-    /// `None` for a bitmap.
-    shape: Option<Shape>,
+    form: Form,
+    /// The leading bits that are zero in every key's distance from `first`.
+    spare: u8,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    Bitmap,
+    Narrow,
+    Middle,
+    Wide,
+}
+
+/// Evaluates `$table` with `$bucket` as the layout of a table's buckets, or else `$bitmap`.
+macro_rules! by_form {
+    ($form:expr, bitmap => $bitmap:expr, $bucket:ident => $table:expr $(,)?) => {
+        match $form {
+            Form::Bitmap => $bitmap,
+            Form::Narrow => {
+                type $bucket = Narrow;
+                $table
+            }
+            Form::Middle => {
+                type $bucket = Middle;
+                $table
+            }
+            Form::Wide => {
+                type $bucket = Wide;
+                $table
+            }
+        }
+    };
 }
 
 /// Where in its leaf a key belongs. Stale once the leaf is rebuilt.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Place {
     line: usize,
-    /// The hash in a table; the bit's number in a bitmap.
+    /// The key's hash in a table; its distance from `first` in a bitmap.
     code: u64,
 }
 
+impl Place {
+    /// The word of the line, and the bit of the word, in a bitmap.
+    #[inline(always)]
+    fn bit(self) -> (usize, u64) {
+        ((self.code / 64 % 8) as usize, 1 << (self.code % 64))
+    }
+}
+
+/// The smallest form, and its number of lines, for `keys` numbers of at most `largest`.
+fn plan(largest: u64, keys: usize, fewest_lines: usize) -> (Form, usize) {
+    let bits = (largest | 1).ilog2() + 1;
+    let table = |form| {
+        Some((
+            form,
+            by_form!(form, bitmap => None, B => table::plan::<B>(bits, keys, fewest_lines))?,
+        ))
+    };
+    let table = [Form::Narrow, Form::Middle, Form::Wide].into_iter().find_map(table);
+    let table = table.expect("a wide slot holds any hash");
+    if largest / ALIGN < table.1 as u64 {
+        (Form::Bitmap, (largest / ALIGN) as usize + 1)
+    } else {
+        table
+    }
+}
+
 impl Leaf {
-    /// An empty leaf for about `keys` keys, in whichever form is smaller.
+    /// An empty leaf for about `keys` keys, in whichever form is smallest.
     pub(super) fn new(
         first: u64,
         last: u64,
@@ -44,22 +99,10 @@ impl Leaf {
         fewest_lines: usize,
         memory: &Memory,
     ) -> Result<Leaf> {
-        let (shape, table_lines) = Shape::plan(last - first, keys, fewest_lines);
-        let (shape, lines, limit) = if Leaf::bitmap_fits(last - first, table_lines) {
-            (None, ((last - first) / ALIGN + 1) as usize, 0)
-        } else {
-            (Some(shape), table_lines, shape.capacity(table_lines) as u32)
-        };
-        Ok(Leaf { first, last, lines: Buffer::zeroed(lines, memory)?, len: 0, limit, shape })
-    }
-
-    /// Whether a bitmap of the numbers up to `largest` takes at most `lines` lines.
-    pub(super) fn bitmap_fits(largest: u64, lines: usize) -> bool {
-        largest / ALIGN < lines as u64
-    }
-
-    pub(super) fn is_at_limit(&self) -> bool {
-        self.len >= self.limit
+        let (form, lines) = plan(last - first, keys, fewest_lines);
+        let limit = by_form!(form, bitmap => 0, B => table::capacity::<B>(lines) as u32);
+        let spare = (last - first).leading_zeros() as u8;
+        Ok(Leaf { first, last, lines: Buffer::zeroed(lines, memory)?, len: 0, limit, form, spare })
     }
 
     /// A leaf with no keys and no memory.
@@ -71,73 +114,106 @@ impl Leaf {
         Ok(Leaf { lines: self.lines.try_clone()?, ..*self })
     }
 
+    /// Whether rebuilding this leaf would give a bitmap.
+    pub(super) fn is_dense(&self) -> bool {
+        plan(self.last - self.first, self.len as usize, 0).0 == Form::Bitmap
+    }
+
+    pub(super) fn is_at_limit(&self) -> bool {
+        self.len >= self.limit
+    }
+
     /// The bitmap's words, unless this is a table.
     pub(super) fn words(&self) -> Option<&[u64]> {
-        self.shape.is_none().then(|| self.lines.as_flattened())
+        (self.form == Form::Bitmap).then(|| self.lines.as_flattened())
     }
 
     #[inline(always)]
     pub(super) fn place(&self, mixer: &Mixer, key: u64) -> Place {
         let offset = key - self.first;
-        match self.shape {
-            None => Place { line: (offset / ALIGN) as usize, code: offset % ALIGN },
-            Some(shape) => {
-                let hash = mixer.mix(offset, shape.spare());
-                Place { line: shape.home(hash, self.lines.len()), code: hash }
-            }
+        if self.form == Form::Bitmap {
+            return Place { line: (offset / ALIGN) as usize, code: offset };
         }
+        let hash = mixer.mix(offset, self.spare.into());
+        Place { line: table::home(hash, self.spare.into(), self.lines.len()), code: hash }
     }
 
+    /// The key's first line, for prefetching.
     #[inline(always)]
-    pub(super) fn prefetch(&self, place: Place) {
-        prefetch(self.lines.as_ptr().wrapping_add(place.line));
+    pub(super) fn line(&self, place: Place) -> *const Line {
+        self.lines.as_ptr().wrapping_add(place.line)
     }
 
+    /// Looks at the key's first line only.
     #[inline(always)]
-    pub(super) fn contains(&self, cpu: Cpu, Place { line, code }: Place) -> bool {
-        match self.shape {
-            None => self.lines[line][word_of(code)] >> (code % 64) & 1 == 1,
-            Some(shape) => shape.contains(cpu, &self.lines, line, code),
-        }
-    }
-
-    #[inline(always)]
-    pub(super) fn offer(&mut self, cpu: Cpu, place: Place) -> Offer {
-        let Place { line, code } = place;
-        let offer = match self.shape {
-            None => {
-                let word = &mut self.lines[line][word_of(code)];
-                let new = *word >> (code % 64) & 1 == 0;
-                *word |= 1 << (code % 64);
-                Offer::Taken { new }
-            }
-            Some(shape) if self.len < self.limit => shape.offer(cpu, &mut self.lines, line, code),
-            Some(_) if self.contains(cpu, place) => Offer::Taken { new: false },
-            Some(_) => Offer::NoRoom,
+    pub(super) fn glance(&self, cpu: Cpu, place: Place) -> Glance {
+        let Some(line) = self.lines.get(place.line) else {
+            return Glance { found: false, settled: true };
         };
-        self.len += u32::from(offer == Offer::Taken { new: true });
-        offer
+        by_form!(self.form,
+            bitmap => Glance { found: line[place.bit().0] & place.bit().1 != 0, settled: true },
+            B => table::glance::<B>(cpu, line, place.code),
+        )
     }
 
-    /// Adds a key known to be absent, while building. False if the table has no room near it.
+    /// Adds the key if its first line can settle that.
     #[inline(always)]
-    pub(super) fn append(&mut self, Place { line, code }: Place) -> bool {
-        self.len += 1;
-        match self.shape {
-            None => self.lines[line][word_of(code)] |= 1 << (code % 64),
-            Some(shape) => return shape.append(&mut self.lines, line, code),
-        }
-        true
+    pub(super) fn glance_and_add(&mut self, cpu: Cpu, place: Place) -> Glance {
+        let Some(line) = self.lines.get_mut(place.line) else {
+            return Glance { found: false, settled: false };
+        };
+        let glance = by_form!(self.form,
+            bitmap => {
+                let (word, bit) = place.bit();
+                let found = line[word] & bit != 0;
+                line[word] |= bit;
+                Glance { found, settled: true }
+            },
+            B => table::glance_and_add::<B>(cpu, line, place.code),
+        );
+        self.len += u32::from(glance.settled & !glance.found);
+        glance
     }
 
-    pub(super) fn remove(&mut self, Place { line, code }: Place) -> bool {
-        let removed = match self.shape {
-            None => {
-                let word = &mut self.lines[line][word_of(code)];
-                std::mem::replace(word, *word & !(1 << (code % 64))) != *word
-            }
-            Some(shape) => shape.remove(&mut self.lines, line, code),
-        };
+    #[inline(always)]
+    pub(super) fn contains(&self, cpu: Cpu, place: Place) -> bool {
+        by_form!(self.form,
+            bitmap => self.glance(cpu, place).found,
+            B => table::find::<B>(cpu, &self.lines, place.line, place.code).is_some(),
+        )
+    }
+
+    /// Adds a key that a glance didn't settle. Says whether it was new, unless the leaf must grow.
+    #[inline(always)]
+    pub(super) fn overflow(&mut self, cpu: Cpu, place: Place) -> Option<bool> {
+        if self.contains(cpu, place) {
+            return Some(false);
+        }
+        (!self.is_at_limit() && self.append(place)).then_some(true)
+    }
+
+    /// Adds a key known to be absent. False if the table has no room near it.
+    #[inline(always)]
+    pub(super) fn append(&mut self, place: Place) -> bool {
+        let added = by_form!(self.form,
+            bitmap => {
+                self.lines[place.line][place.bit().0] |= place.bit().1;
+                true
+            },
+            B => table::append::<B>(&mut self.lines, place.line, place.code),
+        );
+        self.len += u32::from(added);
+        added
+    }
+
+    pub(super) fn remove(&mut self, place: Place) -> bool {
+        let removed = by_form!(self.form,
+            bitmap => {
+                let word = &mut self.lines[place.line][place.bit().0];
+                std::mem::replace(word, *word & !place.bit().1) != *word
+            },
+            B => table::remove::<B>(&mut self.lines, place.line, place.code),
+        );
         self.len -= u32::from(removed);
         self.limit = self.limit.saturating_sub(removed.into());
         removed
@@ -147,70 +223,78 @@ impl Leaf {
     /// False if the table had no room near one of them.
     #[inline(always)]
     pub(super) fn copy_from(&mut self, old: &Leaf, mixer: &Mixer) -> bool {
-        let (Some(shape), Some(old_shape)) = (self.shape, old.shape) else {
-            let mut all =
-                |keys: &[u64]| keys.iter().all(|&key| self.append(self.place(mixer, key)));
-            return old
-                .blocks(mixer, |keys| {
-                    if all(keys) { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-                })
-                .is_continue();
-        };
-        // Hashes don't depend on a table's size, so growing reads and writes in order.
-        let (mut hashes, mut bucket) = ([0; BLOCK], 0);
-        let lines = &mut self.lines[..];
-        while bucket < old.lines.len() {
-            let count;
-            (count, bucket) = old_shape.hashes(&old.lines, bucket, &mut hashes);
-            for &hash in &hashes[..count] {
-                if !shape.append(lines, shape.home(hash, lines.len()), hash) {
-                    return false;
+        let mut blocks = old.blocks(mixer);
+        if self.form == Form::Bitmap || old.form == Form::Bitmap {
+            while let Some(keys) = blocks.next() {
+                for &key in keys {
+                    if !self.append(self.place(mixer, key)) {
+                        return false;
+                    }
                 }
             }
+            return true;
+        }
+        // Hashes don't depend on a table's size, so growing reads and writes in order.
+        let (lines, spare) = (&mut self.lines[..], self.spare.into());
+        while let Some(hashes) = blocks.next_hashes() {
+            by_form!(self.form, bitmap => unreachable!("both are tables"), B => {
+                for &mut hash in hashes {
+                    if !table::append::<B>(lines, table::home(hash, spare, lines.len()), hash) {
+                        return false;
+                    }
+                }
+            });
         }
         self.len = old.len;
         true
     }
 
-    /// Calls `visit` with the keys, a block at a time: rising from a bitmap, shuffled from a table.
+    /// The keys: rising from a bitmap, shuffled from a table.
     #[inline(always)]
-    pub(super) fn blocks<B>(
-        &self,
-        mixer: &Mixer,
-        mut visit: impl FnMut(&[u64]) -> ControlFlow<B>,
-    ) -> ControlFlow<B> {
-        let (mut keys, mut line) = ([0; BLOCK], 0);
-        while line < self.lines.len() {
-            let mut count = 0;
-            if let Some(shape) = self.shape {
-                (count, line) = shape.hashes(&self.lines, line, &mut keys);
-                for key in &mut keys[..count] {
-                    *key = self.first + mixer.unmix(*key, shape.spare());
-                }
-            } else {
-                for key in keys_of_words(self.first + line as u64 * ALIGN, &self.lines[line]) {
-                    keys[count] = key;
-                    count += 1;
-                }
-                line += 1;
-            }
-            visit(&keys[..count])?;
-        }
-        ControlFlow::Continue(())
-    }
-
-    /// Appends the keys that are `from` or more, in no order.
-    pub(super) fn keys_from(&self, mixer: &Mixer, from: u64, out: &mut Vec<u64>) {
-        let _ = self.blocks::<()>(mixer, |keys| {
-            out.extend(keys.iter().filter(|&&key| key >= from));
-            ControlFlow::Continue(())
-        });
+    pub(super) fn blocks<'a>(&'a self, mixer: &'a Mixer) -> Blocks<'a> {
+        Blocks { leaf: self, mixer, line: 0, block: [0; BLOCK] }
     }
 }
 
-#[inline(always)]
-fn word_of(bit: u64) -> usize {
-    (bit / 64 % 8) as usize
+/// Lends out a leaf's keys, at most [`BLOCK`] at a time.
+pub(super) struct Blocks<'a> {
+    leaf: &'a Leaf,
+    mixer: &'a Mixer,
+    line: usize,
+    block: [u64; BLOCK],
+}
+
+impl Blocks<'_> {
+    #[inline(always)]
+    pub(super) fn next(&mut self) -> Option<&[u64]> {
+        let (&Leaf { first, form, spare, ref lines, .. }, mixer) = (self.leaf, *self.mixer);
+        if form != Form::Bitmap {
+            let keys = self.next_hashes()?;
+            for key in keys.iter_mut() {
+                *key = first + mixer.unmix(*key, spare.into());
+            }
+            return Some(keys);
+        }
+        let (line, mut count) = (lines.get(self.line)?, 0);
+        for key in keys_of_words(first + self.line as u64 * ALIGN, line) {
+            self.block[count] = key;
+            count += 1;
+        }
+        self.line += 1;
+        Some(&self.block[..count])
+    }
+
+    #[inline(always)]
+    fn next_hashes(&mut self) -> Option<&mut [u64]> {
+        let Leaf { lines, form, spare, .. } = self.leaf;
+        lines.get(self.line)?;
+        let count;
+        (count, self.line) = by_form!(*form,
+            bitmap => return None,
+            B => table::hashes::<B>(lines, (*spare).into(), self.line, &mut self.block),
+        );
+        Some(&mut self.block[..count])
+    }
 }
 
 /// The keys of a bitmap whose lowest bit stands for `first`.

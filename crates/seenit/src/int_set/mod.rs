@@ -6,6 +6,7 @@
 
 mod algebra;
 mod batch;
+mod bucket;
 mod cuts;
 mod directory;
 mod encode;
@@ -19,7 +20,6 @@ use directory::Directory;
 pub use iter::IntIter;
 use leaf::Leaf;
 use mixer::Mixer;
-use table::Offer;
 
 use crate::cpu::Cpu;
 use crate::exact::{exact_set_basics, granted, in_blocks};
@@ -88,14 +88,22 @@ impl IntSet {
     ///
     /// If the key is new and the set's memory has no room for it.
     pub fn try_insert(&mut self, key: u64) -> Result<bool> {
+        Cpu::best().run(
+            #[inline(always)]
+            |cpu| self.insert_with(cpu, key),
+        )
+    }
+
+    #[inline(always)]
+    fn insert_with(&mut self, cpu: Cpu, key: u64) -> Result<bool> {
         loop {
             let index = self.directory.find(key);
             if let Some(leaf) = self.leaves.get_mut(index) {
                 let place = leaf.place(&self.mixer, key);
-                if let Offer::Taken { new } = Cpu::best().run(
-                    #[inline(always)]
-                    |cpu| leaf.offer(cpu, place),
-                ) {
+                let glance = leaf.glance_and_add(cpu, place);
+                let new =
+                    if glance.settled { Some(!glance.found) } else { leaf.overflow(cpu, place) };
+                if let Some(new) = new {
                     self.len += u64::from(new);
                     return Ok(new);
                 }

@@ -1,17 +1,14 @@
 //! Grows, cuts and shrinks leaves. Each step touches one leaf, and leaves it whole if it fails.
 
-use std::ops::ControlFlow::{Break, Continue};
-
 use super::IntSet;
 use super::cuts::Survey;
-use super::leaf::Leaf;
-use super::table::Shape;
+use super::leaf::{BLOCK, Leaf, Place};
 use crate::Result;
-use crate::cpu::Cpu;
+use crate::cpu::{Cpu, prefetch};
 use crate::memory::reserve;
 
-/// A table of this many keys is cut up rather than grown, which bounds a step at about 2 ms.
-const MOST_KEYS: usize = 1 << 18;
+/// A table of this many keys is cut up rather than grown, which bounds a step at about 1 ms.
+const MOST_KEYS: usize = 1 << 17;
 /// A smaller table is not searched for dense stretches.
 const FEWEST_KEYS_TO_CUT: usize = 1024;
 
@@ -75,17 +72,17 @@ impl IntSet {
         let too_large = keys >= MOST_KEYS;
         // A cut reindexes every leaf, so it waits for enough keys to pay for that.
         let too_small = keys < FEWEST_KEYS_TO_CUT.max(4 * self.leaves.len());
-        let span = leaf.last - leaf.first;
-        if too_small && !too_large || Leaf::bitmap_fits(span, Shape::plan(span, keys, 0).1) {
+        if too_small && !too_large || leaf.is_dense() {
             return Vec::new();
         }
         // A table's first keys are a random sample, since it is ordered by hash.
         let wanted = if too_large { 1024 } else { 64 };
-        let mut sample = Vec::new();
-        let _ = leaf.blocks(&self.mixer, |keys| {
+        let (mut sample, mut blocks) = (Vec::new(), leaf.blocks(&self.mixer));
+        while sample.len() < wanted
+            && let Some(keys) = blocks.next()
+        {
             sample.extend(keys.iter().take(wanted - sample.len()));
-            if sample.len() == wanted { Break(()) } else { Continue(()) }
-        });
+        }
         sample.sort_unstable();
         let is_bitmap = |i: usize| self.leaves.get(i).is_some_and(|leaf| leaf.words().is_some());
         Survey {
@@ -116,40 +113,50 @@ impl IntSet {
     #[inline(always)]
     fn pieces(&self, old: &Leaf, cuts: &[u64]) -> Result<Vec<Leaf>> {
         let mut counts = vec![0; cuts.len() + 1];
-        let _ = old.blocks::<()>(
-            &self.mixer,
-            #[inline(always)]
-            |keys| {
-                keys.iter().for_each(|&key| counts[cuts.partition_point(|&cut| cut <= key)] += 1);
-                Continue(())
-            },
-        );
-        loop {
+        let mut blocks = old.blocks(&self.mixer);
+        while let Some(keys) = blocks.next() {
+            for &piece in &pieces_of(keys, cuts)[..keys.len()] {
+                counts[piece as usize] += 1;
+            }
+        }
+        'attempt: loop {
             let firsts = [old.first].into_iter().chain(cuts.iter().copied());
             let lasts = cuts.iter().map(|cut| cut - 1).chain([old.last]);
             let mut pieces = (firsts.zip(lasts).zip(&counts))
                 .map(|((first, last), &keys)| Leaf::new(first, last, keys, 0, &self.memory))
                 .collect::<Result<Vec<Leaf>>>()?;
-            let moved = old.blocks(
-                &self.mixer,
-                #[inline(always)]
-                |keys| {
-                    for &key in keys {
-                        let number = cuts.partition_point(|&cut| cut <= key);
-                        let piece = &mut pieces[number];
-                        if !piece.append(piece.place(&self.mixer, key)) {
-                            return Break(number);
-                        }
+            let mut blocks = old.blocks(&self.mixer);
+            while let Some(keys) = blocks.next() {
+                let (numbers, mut places) = (pieces_of(keys, cuts), [Place::default(); BLOCK]);
+                for ((&key, &number), place) in keys.iter().zip(&numbers).zip(&mut places) {
+                    let piece = &pieces[number as usize];
+                    *place = piece.place(&self.mixer, key);
+                    prefetch(piece.line(*place));
+                }
+                for (&place, &number) in places[..keys.len()].iter().zip(&numbers) {
+                    if !pieces[number as usize].append(place) {
+                        counts[number as usize] *= 2;
+                        continue 'attempt;
                     }
-                    Continue(())
-                },
-            );
-            match moved {
-                Continue(()) => return Ok(pieces),
-                Break(crowded) => counts[crowded] *= 2,
+                }
             }
+            return Ok(pieces);
         }
     }
+}
+
+/// How many cuts are at or below each key. Trying them all on vectors of keys beats a search.
+#[inline(always)]
+fn pieces_of(keys: &[u64], cuts: &[u64]) -> [u64; BLOCK] {
+    let mut pieces = [0; BLOCK];
+    for (pieces, keys) in pieces.as_chunks_mut::<32>().0.iter_mut().zip(keys.chunks(32)) {
+        let mut padded = [0; 32];
+        padded[..keys.len()].copy_from_slice(keys);
+        for &cut in cuts {
+            *pieces = std::array::from_fn(|i| pieces[i] + u64::from(cut <= padded[i]));
+        }
+    }
+    pieces
 }
 
 /// Small tables double: their bytes don't matter, and each step has a fixed cost.

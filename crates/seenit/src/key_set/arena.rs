@@ -3,6 +3,8 @@
 //! An entry is a header and the key. The header is one byte with the length in its low seven bits
 //! or, for a longer key, [`LONG`] and then eight bytes of length. Its top bit marks a removed key.
 
+use crate::cpu::{Cpu, prefetch};
+use crate::line::copy_text;
 use crate::memory::{Buffer, List, list, list_bytes, reserve};
 use crate::{Error, Memory, Result};
 
@@ -94,7 +96,7 @@ impl Arena {
 
     /// Stores a key and returns its address.
     #[inline(always)]
-    pub(super) fn push(&mut self, text: &[u8]) -> Result<u64> {
+    pub(super) fn push(&mut self, cpu: Cpu, text: &[u8]) -> Result<u64> {
         let size = entry_size(text.len());
         let fits =
             self.pages.get(self.open).is_some_and(|page| size <= page.bytes.len() - page.used);
@@ -108,7 +110,9 @@ impl Arena {
         {
             len.copy_from_slice(&(text.len() as u64).to_le_bytes());
         }
-        body.copy_from_slice(text);
+        copy_text(cpu, body, text);
+        // The next lines of the page, so that later copies don't wait for them.
+        prefetch(body.as_ptr().wrapping_add(1024));
         page.used += size;
         page.live += size;
         Ok((number << OFFSET_BITS | offset) as u64)

@@ -3,6 +3,7 @@
 mod arena;
 mod batch;
 mod encode;
+mod select;
 mod shard;
 mod splitter;
 mod text_set;

@@ -4,7 +4,7 @@
 //! home line, so a table grows without reading a key. Probing is linear from that line's start.
 
 use super::arena::ADDRESS_BITS;
-use crate::cpu::Cpu;
+use crate::cpu::{Cpu, prefetch};
 use crate::line::{Line, match_high, ones};
 use crate::memory::Buffer;
 use crate::{Memory, Result};
@@ -63,17 +63,16 @@ impl Shard {
         self.lines.as_ptr().wrapping_add(self.home(tag))
     }
 
-    /// The address that a search for `tag` would most likely read, or 0. Free of branches.
+    /// The address of the first key with this tag in its home line, if there is one, and
+    /// whether there is. Free of branches.
     #[inline(always)]
-    pub(super) fn likely_address(&self, cpu: Cpu, tag: u64) -> u64 {
-        self.lines.get(self.home(tag)).map_or(0, |line| {
-            let matches = match_high::<ADDRESS_BITS>(cpu, line, tag);
-            std::hint::select_unpredictable(
-                matches != 0,
-                address_in(line[matches.trailing_zeros() as usize % 8]),
-                0,
-            )
-        })
+    pub(super) fn candidate(&self, cpu: Cpu, tag: u64) -> (u64, bool) {
+        let Some(line) = self.lines.get(self.home(tag)) else { return (0, false) };
+        let matches = match_high::<ADDRESS_BITS>(cpu, line, tag);
+        // If the line is full and lacks the tag, a search will go on to the next.
+        let goes_on = (matches == 0) & (line[7] != 0);
+        prefetch(std::ptr::from_ref(line).wrapping_add(goes_on.into()));
+        (address_in(line[matches.trailing_zeros() as usize % 8]), matches != 0)
     }
 
     /// Looks for a slot with this tag whose address passes `is_key`.
@@ -97,7 +96,7 @@ impl Shard {
 
     #[inline(always)]
     pub(super) fn is_full(&self) -> bool {
-        self.len >= self.lines.len() * 6
+        self.len >= self.lines.len() * 11 / 2
     }
 
     #[inline(always)]

@@ -1,7 +1,9 @@
 //! Deals keys to the parts of a set that is split between threads, or between files.
 
 use super::KeySet;
+use super::select::{self, BLOCK};
 use super::text_set::{Pick, TextHasher};
+use crate::cpu::Cpu;
 use crate::{Key, KeyBatch, KeyRows, Memory, seed};
 
 /// Runs of this many integers, one bitmap word, stay together.
@@ -108,7 +110,13 @@ impl Splitter {
             hand.texts.clear();
             hand.seed = self.seed;
         }
-        for row in 0..keys.rows() {
+        let dealt = keys.as_ints().map_or(0, |ints| {
+            Cpu::best().run(
+                #[inline(always)]
+                |cpu| self.deal_ints(cpu, ints, hands),
+            )
+        });
+        for row in dealt..keys.rows() {
             keys.with_row(
                 row,
                 #[inline(always)]
@@ -133,6 +141,27 @@ impl Splitter {
             hand.int_rows.shrink_to(roomy);
             hand.texts.shrink_to(roomy);
         }
+    }
+
+    /// Deals whole blocks of integers, one part at a time, where vectors make that quicker than
+    /// one key at a time. Returns how many it dealt.
+    #[inline(always)]
+    fn deal_ints(&self, cpu: Cpu, ints: &[u64], hands: &mut [Hand]) -> usize {
+        if hands.len() > select::most_labels(cpu) {
+            return 0;
+        }
+        let (blocks, rest) = ints.as_chunks::<BLOCK>();
+        let (mut parts, mut held) = ([0; BLOCK], [0; BLOCK]);
+        for (number, block) in blocks.iter().enumerate() {
+            for ((part, held), &int) in parts.iter_mut().zip(&mut held).zip(block) {
+                let split = self.split_int(int);
+                (*part, *held) = (split.0 as u32, split.1);
+            }
+            for (part, hand) in hands.iter_mut().enumerate() {
+                select::append(cpu, (&parts, &held), part as u32, (number * BLOCK) as u32, hand);
+            }
+        }
+        ints.len() - rest.len()
     }
 
     #[inline(always)]

@@ -5,6 +5,7 @@ use rapidhash::v3::{RapidSecrets, rapidhash_v3_inline};
 use super::arena::Arena;
 use super::shard::{Shard, Slot, TAG_BITS, tag_of};
 use crate::cpu::{Cpu, prefetch};
+use crate::line::same_text;
 use crate::memory::{List, list, list_bytes, reserve};
 use crate::{Key, KeyRows, Memory, Result, Stopped};
 
@@ -13,8 +14,8 @@ const SHARDS: usize = 1024;
 /// A set has one table until it holds this many keys, or this many bytes of them.
 const FEW_KEYS: u64 = 12_000;
 const FEW_BYTES: usize = 4 << 20;
-/// A batch asks for a key's table line this far ahead, and for the stored key half as far.
-const AHEAD: usize = 32;
+/// Keys in a pass of a batch: enough to keep memory busy, and few enough to stay in cache.
+const PASS: usize = 256;
 
 /// Hashes text under a secret seed.
 #[derive(Clone, Copy)]
@@ -106,7 +107,7 @@ impl TextSet {
             cpu,
             tag_of(hash),
             #[inline(always)]
-            |address| self.arena.text(address) == text,
+            |address| same_text(cpu, self.arena.text(address), text),
         )
     }
 
@@ -122,7 +123,7 @@ impl TextSet {
             let index = shard_of(hash, self.shards.len());
             match self.shards.get_mut(index) {
                 Some(shard) if !shard.is_full() => {
-                    shard.set(slot, tag_of(hash), self.arena.push(text)?);
+                    shard.set(slot, tag_of(hash), self.arena.push(cpu, text)?);
                     self.len += 1;
                     return Ok(true);
                 }
@@ -174,7 +175,7 @@ impl TextSet {
         while let Some(entry) = self.arena.next_entry(page, &mut offset) {
             let (old, hash) = (entry.address, self.hasher.hash(entry.text));
             entry.text.clone_into(&mut text);
-            let new = self.arena.push(&text)?;
+            let new = self.arena.push(Cpu::PLAIN, &text)?;
             let index = shard_of(hash, self.shards.len());
             let shard = &mut self.shards[index];
             let Slot::Found(slot) =
@@ -189,27 +190,54 @@ impl TextSet {
         Ok(())
     }
 
-    /// Starts the loads that the picks after `picks[i]` will need.
+    /// Finds which of a pass's keys are the likeliest candidate in their home line, as most seen
+    /// keys are. Each loop starts the loads for the next, and seen and new keys branch alike.
     #[inline(always)]
-    fn look_ahead(&self, cpu: Cpu, picks: &[Pick], i: usize, likely_len: usize) {
-        if let Some(&Pick { hash, .. }) = picks.get(i + AHEAD) {
-            self.prefetch_line(hash);
+    fn glance<K: KeyRows + ?Sized>(
+        &self,
+        cpu: Cpu,
+        picks: &[Pick],
+        next: &[Pick],
+        keys: &K,
+    ) -> [bool; PASS] {
+        let (mut candidates, mut count) = ([(0, 0); PASS], 0);
+        for (i, pick) in picks.iter().enumerate() {
+            let Some(shard) = self.shard(pick.hash) else { break };
+            let (address, exists) = shard.candidate(cpu, tag_of(pick.hash));
+            candidates[count % PASS] = (i, address);
+            count += usize::from(exists);
         }
-        if let Some(&Pick { hash, .. }) = picks.get(i + AHEAD / 2)
-            && let Some(shard) = self.shard(hash)
-        {
-            let entry = self.arena.pointer(shard.likely_address(cpu, tag_of(hash)));
+        let mut entries = [(std::ptr::null(), 0); PASS];
+        for (entry, &(i, address)) in entries.iter_mut().zip(&candidates[..count]) {
+            *entry = (self.arena.pointer(address), with_text(keys, picks[i].row, <[u8]>::len));
+        }
+        for &(entry, len) in &entries[..count] {
             prefetch(entry);
-            prefetch(entry.wrapping_add(likely_len.min(64)));
-            prefetch(entry.wrapping_add(likely_len.min(128)));
+            prefetch(entry.wrapping_add(64));
+            prefetch(entry.wrapping_add(len.min(128)));
         }
+        self.prefetch_lines(next);
+        let mut found = [false; PASS];
+        for &(i, address) in &candidates[..count] {
+            found[i] = with_text(
+                keys,
+                picks[i].row,
+                #[inline(always)]
+                |text| same_text(cpu, self.arena.text(address), text),
+            );
+        }
+        found
     }
 
     #[inline(always)]
-    fn prefetch_line(&self, hash: u64) {
-        if let Some(shard) = self.shard(hash) {
-            prefetch(shard.home_pointer(tag_of(hash)));
+    fn prefetch_lines(&self, picks: &[Pick]) {
+        let mut lines = [std::ptr::null(); PASS];
+        for (line, pick) in lines.iter_mut().zip(picks) {
+            let Some(shard) = self.shard(pick.hash) else { return };
+            *line = shard.home_pointer(tag_of(pick.hash));
         }
+        // Page walks overlap only if the prefetches stand close together.
+        lines[..picks.len()].iter().for_each(|&line| prefetch(line));
     }
 
     /// Inserts the picked keys, and sets their rows of `new`. A stop is counted in rows.
@@ -219,21 +247,22 @@ impl TextSet {
         keys: &K,
         new: &mut [bool],
     ) -> Result<(), Stopped> {
+        self.prefetch_lines(&picks[..picks.len().min(PASS)]);
         Cpu::best().run(
             #[inline(always)]
             |cpu| {
-                picks.iter().take(AHEAD).for_each(|pick| self.prefetch_line(pick.hash));
-                for (i, &Pick { hash, row }) in picks.iter().enumerate() {
-                    let inserted = with_text(
-                        keys,
-                        row,
-                        #[inline(always)]
-                        |text| {
-                            self.look_ahead(cpu, picks, i, text.len());
-                            self.insert(cpu, hash, text)
-                        },
-                    );
-                    new[row] = inserted.map_err(|cause| Stopped { done: row, cause })?;
+                for (picks, next) in passes(picks) {
+                    let (rest, count) =
+                        others(picks, self.glance(cpu, picks, next, keys), new, false);
+                    for &Pick { hash, row } in &rest[..count] {
+                        let inserted = with_text(
+                            keys,
+                            row,
+                            #[inline(always)]
+                            |text| self.insert(cpu, hash, text),
+                        );
+                        new[row] = inserted.map_err(|cause| Stopped { done: row, cause })?;
+                    }
                 }
                 Ok(())
             },
@@ -247,20 +276,21 @@ impl TextSet {
         keys: &K,
         found: &mut [bool],
     ) {
+        self.prefetch_lines(&picks[..picks.len().min(PASS)]);
         Cpu::best().run(
             #[inline(always)]
             |cpu| {
-                picks.iter().take(AHEAD).for_each(|pick| self.prefetch_line(pick.hash));
-                for (i, &Pick { hash, row }) in picks.iter().enumerate() {
-                    found[row] = with_text(
-                        keys,
-                        row,
-                        #[inline(always)]
-                        |text| {
-                            self.look_ahead(cpu, picks, i, text.len());
-                            self.contains(cpu, hash, text)
-                        },
-                    );
+                for (picks, next) in passes(picks) {
+                    let (rest, count) =
+                        others(picks, self.glance(cpu, picks, next, keys), found, true);
+                    for &Pick { hash, row } in &rest[..count] {
+                        found[row] = with_text(
+                            keys,
+                            row,
+                            #[inline(always)]
+                            |text| self.contains(cpu, hash, text),
+                        );
+                    }
                 }
             },
         );
@@ -289,6 +319,29 @@ impl TextSet {
             .scan(tag, count, |address| visit(self.arena.text(address)));
         Some((index << TAG_BITS) + end).filter(|next| next >> TAG_BITS < SHARDS as u64)
     }
+}
+
+/// Each pass of a batch, with the next.
+#[inline(always)]
+fn passes(picks: &[Pick]) -> impl Iterator<Item = (&[Pick], &[Pick])> {
+    picks.chunks(PASS).zip(picks.chunks(PASS).skip(1).chain([&[][..]]))
+}
+
+/// Gives every pick the verdict of a found key, and lists those that have yet to be found.
+#[inline(always)]
+fn others(
+    picks: &[Pick],
+    found: [bool; PASS],
+    verdicts: &mut [bool],
+    if_found: bool,
+) -> ([Pick; PASS], usize) {
+    let (mut rest, mut count) = ([Pick { hash: 0, row: 0 }; PASS], 0);
+    for (&pick, found) in picks.iter().zip(found) {
+        verdicts[pick.row] = if_found;
+        rest[count % PASS] = pick;
+        count += usize::from(!found);
+    }
+    (rest, count)
 }
 
 /// The text keys, page by page.
