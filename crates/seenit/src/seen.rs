@@ -94,7 +94,7 @@ macro_rules! seen_by {
         impl Seen for $type {
             same_basics!();
 
-            #[inline]
+            #[inline(always)]
             fn try_insert(&mut self, key: impl AsKey) -> Result<bool> {
                 self.$insert(key)
             }
@@ -107,7 +107,7 @@ macro_rules! seen_by {
                 self.$insert_many(keys, new)
             }
 
-            #[inline]
+            #[inline(always)]
             fn may_contain(&self, key: impl AsKey) -> bool {
                 self.$query(key)
             }

@@ -1,8 +1,11 @@
 //! A Bloom filter's operations on many keys at once.
 
+use std::ops::Range;
+
 use super::Bloom;
-use super::layer::Layer;
-use crate::cpu::Cpu;
+use super::layer::{Layer, Locator, cells};
+use super::probe::{Stencil, Target};
+use crate::cpu::{self, Cpu};
 use crate::filter::batch::{SIEVE_KEYS, Sieve, check_lengths, overlap};
 use crate::{AsKey, Result, Stopped};
 
@@ -15,51 +18,46 @@ impl Bloom {
     /// If the slices differ in length.
     pub fn insert_many<K: AsKey>(&mut self, keys: &[K], new: &mut [bool]) -> Result<(), Stopped> {
         check_lengths(keys, new);
-        let mut done = 0;
+        let (hasher, mut done) = (self.hasher, 0);
         while done < keys.len() {
             let (keys, new) = (&keys[done..], &mut new[done..]);
-            let (tried, applied) = if self.older.is_empty() {
-                (keys.len(), self.insert_in_one_layer(keys, new))
+            let fitting = keys.len().min(self.newest.room());
+            if self.older.is_empty() && fitting >= keys.len().min(SIEVE_KEYS) {
+                let (keys, new) = (&keys[..fitting], &mut new[..fitting]);
+                self.newest.insert_each(
+                    self.cpu,
+                    keys,
+                    new,
+                    #[inline(always)]
+                    move |key| hasher.rough_hash(key),
+                );
+                done += fitting;
             } else {
                 let len = keys.len().min(SIEVE_KEYS);
-                let mut sieve = Sieve::new(&keys[..len], |key| self.hasher.hash(key));
-                (len, self.insert_sifted(&mut sieve, &mut new[..len]))
-            };
-            done += applied;
-            if applied < tried {
-                self.grow().map_err(|cause| Stopped { done, cause })?;
+                let sieve = &mut Sieve::new(&keys[..len], |key| hasher.rough_hash(key));
+                self.insert_sifted(sieve, &mut new[..len]).map_err(|stop| stop.after(done))?;
+                done += len;
             }
         }
         Ok(())
     }
 
-    /// Returns how many keys were applied before one found no room.
-    fn insert_in_one_layer<K: AsKey>(&mut self, keys: &[K], new: &mut [bool]) -> usize {
-        let (hasher, new) = (self.hasher, &mut new[..keys.len()]);
-        self.newest.insert_each(
-            self.cpu,
-            keys.len(),
-            #[inline(always)]
-            move |index| hasher.hash(&keys[index]),
-            #[inline(always)]
-            move |index, verdict| new[index] = verdict,
-        )
-    }
-
-    /// The same for a filter that has grown.
-    fn insert_sifted(&mut self, sieve: &mut Sieve, new: &mut [bool]) -> usize {
-        self.older.iter().rev().for_each(|layer| layer.sift(self.cpu, sieve));
+    /// Inserts a short batch into a filter that has grown, or is nearly full.
+    fn insert_sifted(&mut self, sieve: &mut Sieve, new: &mut [bool]) -> Result<(), Stopped> {
         new.fill(false);
-        let hashes = sieve.hashes();
-        let applied = self.newest.insert_each(
-            self.cpu,
-            hashes.len(),
-            #[inline(always)]
-            |index| hashes[index],
-            #[inline(always)]
-            |index, verdict| new[sieve.place(index)] = verdict,
-        );
-        if applied < hashes.len() { sieve.place(applied) } else { new.len() }
+        self.older.iter().rev().for_each(|layer| layer.sift(self.cpu, sieve));
+        if sieve.hashes().len() > self.newest.room() {
+            self.newest.sift(self.cpu, sieve);
+            for (index, &hash) in sieve.hashes().iter().enumerate() {
+                let done = sieve.place(index);
+                new[done] = self.insert_hash(hash).map_err(|cause| Stopped { done, cause })?;
+            }
+            return Ok(());
+        }
+        let (verdicts, salt) = (&mut [false; SIEVE_KEYS][..sieve.hashes().len()], self.newest.salt);
+        self.newest.insert_each(self.cpu, sieve.hashes(), verdicts, |hash| hash ^ salt);
+        verdicts.iter().enumerate().for_each(|(index, &verdict)| new[sieve.place(index)] = verdict);
+        Ok(())
     }
 
     /// [`may_contain`](Self::may_contain) on each key, with the answers in `found`.
@@ -69,17 +67,20 @@ impl Bloom {
     /// If the slices differ in length.
     pub fn may_contain_many<K: AsKey>(&self, keys: &[K], found: &mut [bool]) {
         check_lengths(keys, found);
+        let hasher = self.hasher;
         if self.older.is_empty() {
-            let hasher = self.hasher;
+            let probes = 0..self.newest.shape.probes as usize;
             return self.newest.test_each(
                 self.cpu,
+                probes,
+                keys,
                 found,
                 #[inline(always)]
-                move |index| hasher.hash(&keys[index]),
+                move |key| hasher.rough_hash(key),
             );
         }
         for (keys, found) in keys.chunks(SIEVE_KEYS).zip(found.chunks_mut(SIEVE_KEYS)) {
-            let mut sieve = Sieve::new(keys, |key| self.hasher.hash(key));
+            let mut sieve = Sieve::new(keys, |key| hasher.rough_hash(key));
             self.all_layers().rev().for_each(|layer| layer.sift(self.cpu, &mut sieve));
             sieve.report_matches(found);
         }
@@ -87,78 +88,134 @@ impl Bloom {
 }
 
 impl Layer {
-    /// Inserts `hash(index)` for each index below `len`, until a new one finds the layer full.
-    /// Returns how many were applied.
-    #[inline(always)]
-    fn insert_each(
-        &mut self,
-        cpu: Cpu,
-        len: usize,
-        hash: impl Fn(usize) -> u64,
-        mut report: impl FnMut(usize, bool),
-    ) -> usize {
-        self.layout.run(
-            cpu,
-            #[inline(always)]
-            move |cpu, layout| {
-                let mut room = self.capacity - self.len;
-                let applied = overlap(
-                    &mut *self.blocks,
-                    len,
-                    #[inline(always)]
-                    |blocks, index| layout.prefetch(blocks, hash(index)),
-                    #[inline(always)]
-                    |blocks, index, hash| {
-                        if room == 0 && !layout.contains(cpu, blocks, hash) {
-                            return false;
-                        }
-                        let new = layout.insert(cpu, blocks, hash);
-                        room -= u64::from(new);
-                        report(index, new);
-                        true
-                    },
-                );
-                self.len = self.capacity - room;
-                applied
-            },
-        )
+    fn room(&self) -> usize {
+        usize::try_from(self.capacity - self.len).unwrap_or(usize::MAX)
     }
 
+    /// Inserts keys that all have room. `salted` gives a key's hash, xor the layer's salt.
     #[inline(always)]
-    fn test_each(&self, cpu: Cpu, found: &mut [bool], hash: impl Fn(usize) -> u64) {
-        self.layout.run(
-            cpu,
-            #[inline(always)]
-            move |cpu, layout| {
-                let (blocks, len) = (&*self.blocks, found.len());
-                overlap(
-                    found,
-                    len,
-                    #[inline(always)]
-                    |_, index| layout.prefetch(blocks, hash(index)),
-                    #[inline(always)]
-                    |found, index, hash| {
-                        found[index] = layout.contains(cpu, blocks, hash);
-                        true
-                    },
-                );
-            },
-        )
+    fn insert_each<K>(
+        &mut self,
+        cpu: Cpu,
+        keys: &[K],
+        new: &mut [bool],
+        salted: impl Fn(&K) -> u64 + Copy,
+    ) {
+        let cells = cells(&mut self.blocks);
+        let pass =
+            Pass { blocks: cells, segment: self.shape.segment as usize, stencil: self.stencil };
+        pass.run(cpu, 0..self.shape.probes as usize, keys, new, salted);
+        self.len += new
+            .chunks(255)
+            .map(|new| u64::from(new.iter().map(|&new| u8::from(new)).sum::<u8>()))
+            .sum::<u64>();
+    }
+
+    /// Whether each key has all the bits of these probes set.
+    #[inline(always)]
+    fn test_each<K>(
+        &self,
+        cpu: Cpu,
+        probes: Range<usize>,
+        keys: &[K],
+        found: &mut [bool],
+        salted: impl Fn(&K) -> u64 + Copy,
+    ) {
+        let pass = Pass {
+            blocks: &self.blocks,
+            segment: self.shape.segment as usize,
+            stencil: self.stencil,
+        };
+        pass.run(cpu, probes, keys, found, salted);
+        found.iter_mut().for_each(|found| *found = !*found);
     }
 
     /// Drops the keys that test present in this layer.
     fn sift(&self, cpu: Cpu, sieve: &mut Sieve) {
-        self.layout.run(
-            cpu,
+        let (salt, probes) = (self.salt, self.shape.probes as usize);
+        let test = |probes, hashes: &[u64], found: &mut [bool]| {
+            self.test_each(cpu, probes, hashes, found, move |hash| hash ^ salt)
+        };
+        sieve.keep(false, |hashes, found| {
+            // Most keys are not in any one layer, and the first probe alone shows that.
+            test(0..1, hashes, found);
+            let (mut suspects, mut places, mut len) = ([0; SIEVE_KEYS], [0u8; SIEVE_KEYS], 0);
+            for place in memchr::memchr_iter(1, bytemuck::cast_slice(found)).filter(|_| probes > 1)
+            {
+                (suspects[len], places[len], len) = (hashes[place], place as u8, len + 1);
+            }
+            let confirmed = &mut [false; SIEVE_KEYS][..len];
+            test(1..probes, &suspects[..len], confirmed);
+            places
+                .iter()
+                .zip(confirmed)
+                .for_each(|(&place, confirmed)| found[usize::from(place)] = *confirmed);
+        });
+    }
+}
+
+/// A batch's way through one layer.
+struct Pass<'a, B> {
+    blocks: &'a [B],
+    segment: usize,
+    stencil: &'a Stencil,
+}
+
+impl<B: Target> Pass<'_, B> {
+    /// Sets `clear[i]` to whether any bit of `keys[i]` was clear. Segments are independent, so the
+    /// batch can go through them two at a time.
+    #[inline(always)]
+    fn run<K>(
+        &self,
+        cpu: Cpu,
+        probes: Range<usize>,
+        keys: &[K],
+        clear: &mut [bool],
+        salted: impl Fn(&K) -> u64 + Copy,
+    ) {
+        clear.fill(false);
+        for first in probes.clone().step_by(2) {
+            if first + 1 < probes.end {
+                self.run_from::<K, 2>(cpu, first, keys, clear, salted);
+            } else {
+                self.run_from::<K, 1>(cpu, first, keys, clear, salted);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn run_from<K, const PROBES: usize>(
+        &self,
+        cpu: Cpu,
+        first: usize,
+        keys: &[K],
+        clear: &mut [bool],
+        salted: impl Fn(&K) -> u64,
+    ) {
+        cpu.run(
             #[inline(always)]
-            move |cpu, layout| {
-                let blocks = &*self.blocks;
-                sieve.drop_matches(
+            move |cpu| {
+                let (locator, stencil) =
+                    (Locator::<B, PROBES>::new(self.blocks, self.segment, first), self.stencil);
+                overlap(
+                    &mut (),
+                    (keys, clear),
                     #[inline(always)]
-                    |hash| layout.prefetch(blocks, hash),
+                    move |_, key| {
+                        let spots = locator.spots(salted(key));
+                        spots.iter().for_each(|&(block, _)| cpu::prefetch(block));
+                        spots
+                    },
                     #[inline(always)]
-                    |hash| layout.contains(cpu, blocks, hash),
-                )
+                    move |_, _, clear, spots| {
+                        let mut any = false;
+                        for (block, pattern) in spots {
+                            any |= block.visit(cpu, stencil, pattern);
+                        }
+                        *clear |= any;
+                        true
+                    },
+                );
             },
         )
     }

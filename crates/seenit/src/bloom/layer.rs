@@ -1,8 +1,11 @@
 //! One fixed-size Bloom filter, working on hashes.
 
-use super::probe::{self, BLOCK_BITS, Block, LANES, LaneChoices};
+use std::array;
+use std::cell::Cell;
+
+use super::probe::{BLOCK_BITS, Block, LANES, Stencil, Target, Wide};
 use super::sizing::{MAX_PROBES, Shape};
-use crate::cpu::{self, Cpu};
+use crate::cpu::Cpu;
 use crate::filter::hash::{mix, reduce, wide_product};
 use crate::memory::Buffer;
 use crate::{Memory, Result};
@@ -19,83 +22,104 @@ const MULTIPLIERS: [u64; MAX_PROBES] = [
     0xa076_1d64_78bd_642f,
 ];
 
-/// Where a layer keeps each hash. It is small and `Copy`, so a batch loop holds it in registers.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Layout {
-    probes: usize,
-    segment: usize,
-    /// Makes the layers' false positives independent.
-    salt: u64,
-    choices: &'static LaneChoices,
+/// A probe's block, as a `Block` or a `Cell` of one, and its pattern.
+pub(super) type Spot<'a, B> = (&'a B, u64);
+
+/// Finds the spots of some of a layer's probes. It is `Copy`, so a batch loop holds it in registers.
+#[derive(Debug)]
+pub(super) struct Locator<'a, B, const PROBES: usize> {
+    segments: [&'a [B]; PROBES],
+    multipliers: [u64; PROBES],
 }
 
-impl Layout {
-    /// Runs `work` with the number of probes as a constant, where that number is a common one.
+impl<'a, B, const PROBES: usize> Locator<'a, B, PROBES> {
+    /// For the probes from `first` on. `blocks` are the whole layer's.
     #[inline(always)]
-    fn unrolled<R>(self, work: impl FnOnce(Layout) -> R) -> R {
-        match self.probes {
-            1 => work(Self { probes: 1, ..self }),
-            2 => work(Self { probes: 2, ..self }),
-            probes => work(Self { probes: probes.min(MAX_PROBES), ..self }),
+    pub(super) fn new(blocks: &'a [B], segment: usize, first: usize) -> Self {
+        assert!(segment > 0);
+        Self {
+            segments: array::from_fn(|probe| &blocks[(first + probe) * segment..][..segment]),
+            multipliers: array::from_fn(|probe| MULTIPLIERS[first + probe]),
         }
     }
 
-    /// Runs a batch loop, compiled for this processor and this number of probes.
+    /// `salted` is the key's hash, xor the layer's salt.
     #[inline(always)]
-    pub(super) fn run<R>(self, cpu: Cpu, work: impl FnOnce(Cpu, Layout) -> R) -> R {
-        cpu.run(
+    pub(super) fn spots(&self, salted: u64) -> [Spot<'a, B>; PROBES] {
+        array::from_fn(
             #[inline(always)]
-            move |cpu| {
-                self.unrolled(
-                    #[inline(always)]
-                    move |layout| work(cpu, layout),
-                )
+            |probe| {
+                let (pattern, place) = wide_product(salted, self.multipliers[probe]);
+                let segment = self.segments[probe];
+                // SAFETY: `reduce` gives less than a length that isn't 0, as `new` has checked.
+                (unsafe { segment.get_unchecked(reduce(place, segment.len())) }, pattern)
             },
         )
     }
+}
 
-    /// The block and the pattern of one probe.
-    #[inline(always)]
-    fn locate(self, hash: u64, probe: usize) -> (usize, u64) {
-        let (pattern, place) = wide_product(hash ^ self.salt, MULTIPLIERS[probe]);
-        (probe * self.segment + reduce(place, self.segment), pattern)
+#[inline(always)]
+pub(super) fn cells(blocks: &mut [Block]) -> &[Cell<Block>] {
+    Cell::from_mut(blocks).as_slice_of_cells()
+}
+
+/// Visits each of a hash's spots, and says whether any bit was clear.
+#[inline(always)]
+fn visit<B: Target>(cpu: Cpu, blocks: &[B], shape: Shape, stencil: &Stencil, salted: u64) -> bool {
+    let mut clear = false;
+    for probe in 0..shape.probes as usize {
+        let [(block, pattern)] = Locator::new(blocks, shape.segment as usize, probe).spots(salted);
+        clear |= block.visit(cpu, stencil, pattern);
+    }
+    clear
+}
+
+/// The way for single keys through a filter of one layer, short enough to inline. Fewer
+/// instructions also let the processor overlap the cache misses of more calls.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Shortcut {
+    OneProbe(Wide),
+    TwoProbes(Wide),
+    None,
+}
+
+impl Shortcut {
+    pub(super) fn new(cpu: Cpu, older: &[Layer], newest: &Layer) -> Self {
+        match (Wide::new(cpu), older, newest.shape.probes) {
+            (Some(wide), [], 1) => Self::OneProbe(wide),
+            (Some(wide), [], 2) => Self::TwoProbes(wide),
+            _ => Self::None,
+        }
     }
 
-    /// Starts loading the hash's blocks, and hands the hash back.
+    /// What [`visit`] gives, if there is a shortcut.
     #[inline(always)]
-    pub(super) fn prefetch(self, blocks: &[Block], hash: u64) -> u64 {
-        for probe in 0..self.probes {
-            cpu::prefetch(blocks.as_ptr().wrapping_add(self.locate(hash, probe).0));
+    pub(super) fn visit<B: Target>(
+        self,
+        blocks: &[B],
+        stencil: &Stencil,
+        hash: u64,
+    ) -> Option<bool> {
+        if let Self::OneProbe(wide) = self {
+            let [(block, pattern)] = Locator::new(blocks, blocks.len(), 0).spots(hash);
+            return Some(block.visit_wide(wide, stencil, pattern));
         }
-        hash
-    }
-
-    #[inline(always)]
-    pub(super) fn contains(self, cpu: Cpu, blocks: &[Block], hash: u64) -> bool {
-        let mut found = true;
-        for probe in 0..self.probes {
-            let (at, pattern) = self.locate(hash, probe);
-            found &= probe::test(cpu, &blocks[at], self.choices, pattern);
-        }
-        found
-    }
-
-    /// Sets the hash's bits, and says whether any was clear.
-    #[inline(always)]
-    pub(super) fn insert(self, cpu: Cpu, blocks: &mut [Block], hash: u64) -> bool {
-        let mut found = true;
-        for probe in 0..self.probes {
-            let (at, pattern) = self.locate(hash, probe);
-            found &= probe::test_and_set(cpu, &mut blocks[at], self.choices, pattern);
-        }
-        !found
+        let Self::TwoProbes(wide) = self else { return None };
+        let [first, second] = Locator::new(blocks, blocks.len() / 2, 0).spots(hash);
+        Some(
+            first.0.visit_wide(wide, stencil, first.1)
+                | second.0.visit_wide(wide, stencil, second.1),
+        )
     }
 }
 
 #[derive(Debug)]
 pub(super) struct Layer {
+    /// One segment for each probe.
     pub(super) blocks: Buffer<Block>,
-    pub(super) layout: Layout,
+    pub(super) stencil: &'static Stencil,
+    /// Makes the layers' false positives independent. It is 0 for the first.
+    pub(super) salt: u64,
     /// The inserts that were new. Never over `capacity`.
     pub(super) len: u64,
     pub(super) capacity: u64,
@@ -114,13 +138,14 @@ impl Layer {
         capacity: u64,
         blocks: Buffer<Block>,
     ) -> Self {
-        let layout = Layout {
-            probes: shape.probes as usize,
-            segment: shape.segment as usize,
+        Self {
+            blocks,
+            stencil: Stencil::of(shape.bits),
             salt: mix(index as u64),
-            choices: probe::lane_choices(shape.bits),
-        };
-        Self { blocks, layout, len: 0, capacity, shape }
+            len: 0,
+            capacity,
+            shape,
+        }
     }
 
     pub(super) fn try_clone(&self) -> Result<Self> {
@@ -129,30 +154,23 @@ impl Layer {
 
     #[inline(always)]
     pub(super) fn contains(&self, cpu: Cpu, hash: u64) -> bool {
-        self.layout.unrolled(
-            #[inline(always)]
-            |layout| layout.contains(cpu, &self.blocks, hash),
-        )
+        !visit(cpu, &self.blocks, self.shape, self.stencil, hash ^ self.salt)
     }
 
     /// Whether the hash was new, or `None` if it is new and the layer is full.
     #[inline(always)]
     pub(super) fn insert(&mut self, cpu: Cpu, hash: u64) -> Option<bool> {
         if self.len >= self.capacity {
-            std::hint::cold_path();
             return self.contains(cpu, hash).then_some(false);
         }
-        let new = self.layout.unrolled(
-            #[inline(always)]
-            |layout| layout.insert(cpu, &mut self.blocks, hash),
-        );
+        let new = visit(cpu, cells(&mut self.blocks), self.shape, self.stencil, hash ^ self.salt);
         self.len += u64::from(new);
         Some(new)
     }
 
     /// The chance that a random hash is all set, if block `i` were `block(i)`.
     pub(super) fn rate_of(&self, block: impl Fn(usize) -> Block) -> f64 {
-        let (segment, bits) = (self.layout.segment, self.shape.bits as usize);
+        let (segment, bits) = (self.shape.segment as usize, self.shape.bits as usize);
         let block_rate = |at| {
             let fill = block(at).0.map(|lane| f64::from(lane.count_ones()) / 64.0);
             let from =
@@ -160,7 +178,7 @@ impl Layer {
             (0..LANES).map(from).sum::<f64>() / LANES as f64
         };
         let segment_rate = |probe| (probe * segment..).take(segment).map(block_rate).sum::<f64>();
-        (0..self.layout.probes).map(|probe| segment_rate(probe) / segment as f64).product()
+        (0..self.shape.probes as usize).map(|probe| segment_rate(probe) / segment as f64).product()
     }
 
     /// How many distinct keys would most likely leave this many bits set.

@@ -11,8 +11,7 @@ use std::{fmt, iter, mem};
 use crate::cpu::Cpu;
 use crate::filter::hash::Hasher;
 use crate::{AsKey, Error, FilterSpec, Memory, Result};
-use layer::Layer;
-use probe::Block;
+use layer::{Layer, Shortcut, cells};
 use sizing::Shape;
 
 /// A Bloom filter: any key in a byte or two, at the price of a few false positives.
@@ -34,6 +33,7 @@ pub struct Bloom {
     older: Vec<Layer>,
     hasher: Hasher,
     cpu: Cpu,
+    shortcut: Shortcut,
     spec: FilterSpec,
 }
 
@@ -61,7 +61,9 @@ impl Bloom {
     }
 
     fn from_layers(spec: FilterSpec, older: Vec<Layer>, newest: Layer) -> Self {
-        Self { newest, older, hasher: Hasher::new(spec.seed), cpu: Cpu::best(), spec }
+        let cpu = Cpu::best();
+        let shortcut = Shortcut::new(cpu, &older, &newest);
+        Self { newest, older, hasher: Hasher::new(spec.seed), cpu, shortcut, spec }
     }
 
     /// The bytes of the tables that a filter of this `spec` has once it holds `keys` keys.
@@ -100,64 +102,60 @@ impl Bloom {
     /// Adds the key, and says whether it was new. `false` is wrong at the filter's rate.
     ///
     /// Fails, changing nothing, if the key is new and the filter is full or can't grow.
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, key: impl AsKey) -> Result<bool> {
-        let hash = self.hasher.hash(&key);
-        match self.insert_hash(hash) {
-            Some(new) => Ok(new),
-            None => self.grow_and_insert(hash),
+        let hash = self.hasher.rough_hash(&key);
+        let Layer { blocks, stencil, len, capacity, .. } = &mut self.newest;
+        let before = *len;
+        if before < *capacity
+            && let Some(new) = self.shortcut.visit(cells(blocks), stencil, hash)
+        {
+            *len = before + u64::from(new);
+            return Ok(new);
         }
+        self.insert_hash(hash)
     }
 
-    /// Whether the hash was new, or `None` if it is new and there is no room.
-    #[inline]
-    fn insert_hash(&mut self, hash: u64) -> Option<bool> {
-        if !self.older.is_empty() && self.older_contain(hash) {
-            return Some(false);
-        }
-        let newest = &mut self.newest;
-        self.cpu.run(
+    #[inline(never)]
+    fn insert_hash(&mut self, hash: u64) -> Result<bool> {
+        let verdict = self.cpu.run(
             #[inline(always)]
-            move |cpu| newest.insert(cpu, hash),
-        )
+            |cpu| {
+                if any_contains(cpu, &self.older, hash) {
+                    Some(false)
+                } else {
+                    self.newest.insert(cpu, hash)
+                }
+            },
+        );
+        verdict.map_or_else(|| self.grow().and_then(|()| self.insert_hash(hash)), Ok)
     }
 
     #[cold]
-    fn grow_and_insert(&mut self, hash: u64) -> Result<bool> {
-        self.grow()?;
-        Ok(self.newest.insert(Cpu::PLAIN, hash) == Some(true))
-    }
-
     fn grow(&mut self) -> Result<()> {
         let (index, capacity) = (self.layers(), next_capacity(&self.spec, self.newest.capacity)?);
         let shape = Shape::of_layer(&self.spec, index, capacity, self.capacity())?;
         let layer = Layer::new(index, shape, capacity, self.memory())?;
         self.older.push(mem::replace(&mut self.newest, layer));
+        self.shortcut = Shortcut::None;
         Ok(())
     }
 
     /// Whether the key tests present. `false` is certain; `true` is wrong at the filter's rate.
-    #[inline]
+    #[inline(always)]
     pub fn may_contain(&self, key: impl AsKey) -> bool {
-        let (hash, newest) = (self.hasher.hash(&key), &self.newest);
-        let found = self.cpu.run(
-            #[inline(always)]
-            move |cpu| newest.contains(cpu, hash),
-        );
-        if self.older.is_empty() { found } else { found || self.older_contain(hash) }
+        let hash = self.hasher.rough_hash(&key);
+        match self.shortcut.visit(&self.newest.blocks, self.newest.stencil, hash) {
+            Some(clear) => !clear,
+            None => self.contains_hash(hash),
+        }
     }
 
-    fn older_contain(&self, hash: u64) -> bool {
+    #[inline(never)]
+    fn contains_hash(&self, hash: u64) -> bool {
         self.cpu.run(
             #[inline(always)]
-            move |cpu| {
-                for layer in self.older.iter().rev() {
-                    if layer.contains(cpu, hash) {
-                        return true;
-                    }
-                }
-                false
-            },
+            move |cpu| self.newest.contains(cpu, hash) | any_contains(cpu, &self.older, hash),
         )
     }
 
@@ -169,7 +167,7 @@ impl Bloom {
         self.check_union(other)?;
         let (ours, theirs) = (&mut self.newest, &other.newest);
         for (block, other) in ours.blocks.iter_mut().zip(theirs.blocks.iter()) {
-            *block = joined(block, other);
+            *block = block.union(other);
         }
         let most = ours.len.saturating_add(theirs.len);
         let estimate = ours.estimated_len().round() as u64;
@@ -191,7 +189,7 @@ impl Bloom {
                 "their shapes differ; give both the same capacity, rate and growth",
             ));
         }
-        let would_be = ours.rate_of(|at| joined(&ours.blocks[at], &theirs.blocks[at]));
+        let would_be = ours.rate_of(|at| ours.blocks[at].union(&theirs.blocks[at]));
         let allowed = self.spec.layer_rate(0);
         if would_be > allowed { Err(Error::PastRate { would_be, allowed }) } else { Ok(()) }
     }
@@ -200,6 +198,7 @@ impl Bloom {
     pub fn clear(&mut self) {
         if let Some(first) = mem::take(&mut self.older).into_iter().next() {
             self.newest = first;
+            self.shortcut = Shortcut::new(self.cpu, &[], &self.newest);
         }
         bytemuck::fill_zeroes(&mut self.newest.blocks);
         self.newest.len = 0;
@@ -263,15 +262,21 @@ impl Bloom {
     }
 }
 
+/// Asks every layer, so that their cache misses overlap.
+#[inline(always)]
+fn any_contains(cpu: Cpu, layers: &[Layer], hash: u64) -> bool {
+    let mut found = false;
+    for layer in layers {
+        found |= layer.contains(cpu, hash);
+    }
+    found
+}
+
 fn next_capacity(spec: &FilterSpec, capacity: u64) -> Result<u64> {
     match spec.growth {
         0 => Err(Error::Full { capacity }),
         growth => Ok(capacity.saturating_mul(growth.into())),
     }
-}
-
-fn joined(a: &Block, b: &Block) -> Block {
-    Block(std::array::from_fn(|lane| a.0[lane] | b.0[lane]))
 }
 
 /// Panics if memory is refused; [`Bloom::try_clone`] doesn't.
@@ -301,8 +306,11 @@ mod tests {
         for rate in [0.5, 0.2, 0.1, 0.05, 0.02, 0.01, 5e-3, 1e-3, 1e-5, 1e-9] {
             for spec in [FilterSpec::fixed(3000, rate), FilterSpec::growing(rate)] {
                 let outcome = |cpu| {
-                    let mut filter =
-                        Bloom { cpu, ..Bloom::from_spec(spec, &Memory::default()).unwrap() };
+                    let mut filter = Bloom {
+                        cpu,
+                        shortcut: Shortcut::None,
+                        ..Bloom::from_spec(spec, &Memory::default()).unwrap()
+                    };
                     let (mut new, mut found) = (vec![false; keys.len()], vec![false; keys.len()]);
                     let result = filter.insert_many(&keys, &mut new);
                     filter.may_contain_many(&keys, &mut found);

@@ -1,14 +1,14 @@
 //! Sets and tests one key's bits in one block.
 //!
 //! A block is a cache line of eight 64-bit lanes. A *pattern* picks one bit in each of `bits`
-//! neighbouring lanes: bits `6i..6i + 6` place lane `i`'s bit, and bits 48 to 50 say which lane
-//! is first, so that the lanes fill evenly. The plain version defines the format.
+//! neighbouring lanes: six bits from each of [`SHIFTS`] place a lane's bit, and bits 6 to 8 say
+//! which lane is first, so that the lanes fill evenly. The plain version defines the format.
+
+use std::cell::Cell;
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::cpu::Cpu;
-#[cfg(target_arch = "x86_64")]
-use crate::cpu::Level;
+use crate::cpu::{Cpu, Level};
 
 pub(super) const LANES: usize = 8;
 pub(super) const BLOCK_BITS: u64 = 512;
@@ -17,107 +17,179 @@ pub(super) const BLOCK_BITS: u64 = 512;
 #[repr(C, align(64))]
 pub(super) struct Block(pub(super) [u64; LANES]);
 
-/// For each first lane, a block with 1 in the lanes that get a bit.
-pub(super) type LaneChoices = [Block; LANES];
+const SHIFTS: Block = Block([0, 9, 15, 21, 27, 33, 39, 45]);
 
-/// The choices for patterns of `bits` bits, from 1 to 8.
-pub(super) fn lane_choices(bits: u32) -> &'static LaneChoices {
-    static ALL: [LaneChoices; LANES] = {
-        let mut all = [[Block([0; LANES]); LANES]; LANES];
-        let mut at = 0;
-        while at < LANES * LANES * LANES {
-            let (last, first, step) = (at / (LANES * LANES), at / LANES % LANES, at % LANES);
-            all[last][first].0[(first + step) % LANES] = (step <= last) as u64;
-            at += 1;
-        }
-        all
-    };
-    &ALL[bits as usize - 1]
+impl Block {
+    #[inline(always)]
+    pub(super) fn union(&self, other: &Block) -> Block {
+        Block(std::array::from_fn(|lane| self.0[lane] | other.0[lane]))
+    }
 }
 
-#[inline(always)]
-fn chosen(choices: &LaneChoices, pattern: u64) -> &Block {
-    &choices[(pattern >> 48) as usize % LANES]
+/// What turns a pattern into a mask, for one number of bits.
+#[derive(Debug)]
+#[repr(C)]
+pub(super) struct Stencil {
+    /// Where in a pattern each lane's bit is placed.
+    shifts: Block,
+    /// For each first lane, a block with 1 in the lanes that get a bit.
+    choices: [Block; LANES],
+}
+
+impl Stencil {
+    /// The stencil for patterns of `bits` bits, from 1 to 8.
+    pub(super) fn of(bits: u32) -> &'static Stencil {
+        static ALL: [Stencil; LANES] = {
+            let mut all =
+                [const { Stencil { shifts: SHIFTS, choices: [Block([0; LANES]); LANES] } }; LANES];
+            let mut at = 0;
+            while at < LANES * LANES * LANES {
+                let (last, first, step) = (at / (LANES * LANES), at / LANES % LANES, at % LANES);
+                all[last].choices[first].0[(first + step) % LANES] = (step <= last) as u64;
+                at += 1;
+            }
+            all
+        };
+        &ALL[bits as usize - 1]
+    }
+
+    #[inline(always)]
+    fn lanes(&self, pattern: u64) -> &Block {
+        &self.choices[(pattern >> 6) as usize % LANES]
+    }
 }
 
 #[inline(always)]
 fn plain_mask(lanes: &Block, pattern: u64) -> [u64; LANES] {
-    std::array::from_fn(|lane| lanes.0[lane] << ((pattern >> (6 * lane)) % 64))
+    std::array::from_fn(|lane| lanes.0[lane] << ((pattern >> SHIFTS.0[lane]) % 64))
 }
 
-/// Whether all the pattern's bits are set.
-#[inline(always)]
-pub(super) fn test(cpu: Cpu, block: &Block, choices: &LaneChoices, pattern: u64) -> bool {
-    let lanes = chosen(choices, pattern);
-    match cpu.level() {
-        // SAFETY: `cpu` proves that the processor has these instructions.
-        #[cfg(target_arch = "x86_64")]
-        Level::Avx512 => unsafe { avx512::test(block, lanes, pattern) },
-        // SAFETY: as above.
-        #[cfg(target_arch = "x86_64")]
-        Level::Avx2 => unsafe { avx2::test(block, lanes, pattern) },
-        _ => {
-            let mask = plain_mask(lanes, pattern);
-            (0..LANES).fold(0, |missing, lane| missing | (mask[lane] & !block.0[lane])) == 0
+/// Proof that the processor has AVX-512, whose probes can be inlined into any caller.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Wide(());
+
+impl Wide {
+    #[inline(always)]
+    pub(super) fn new(cpu: Cpu) -> Option<Wide> {
+        (cpu.level() == Level::Avx512).then_some(Wide(()))
+    }
+}
+
+/// A block to test a pattern in, or a `Cell` of one to set it in. Both say whether any of the
+/// pattern's bits was clear.
+pub(super) trait Target {
+    fn visit_wide(&self, wide: Wide, stencil: &Stencil, pattern: u64) -> bool;
+    fn visit_narrow(&self, cpu: Cpu, lanes: &Block, pattern: u64) -> bool;
+
+    #[inline(always)]
+    fn visit(&self, cpu: Cpu, stencil: &Stencil, pattern: u64) -> bool {
+        match Wide::new(cpu) {
+            Some(wide) => self.visit_wide(wide, stencil, pattern),
+            None => self.visit_narrow(cpu, stencil.lanes(pattern), pattern),
         }
     }
 }
 
-/// Sets the pattern's bits, and says whether all were set already.
-#[inline(always)]
-pub(super) fn test_and_set(
-    cpu: Cpu,
-    block: &mut Block,
-    choices: &LaneChoices,
-    pattern: u64,
-) -> bool {
-    let was_set = test(cpu, block, choices, pattern);
-    let lanes = chosen(choices, pattern);
-    match cpu.level() {
-        // SAFETY: `cpu` proves that the processor has these instructions.
-        #[cfg(target_arch = "x86_64")]
-        Level::Avx512 => unsafe { avx512::set(block, lanes, pattern) },
-        // SAFETY: as above.
-        #[cfg(target_arch = "x86_64")]
-        Level::Avx2 => unsafe { avx2::set(block, lanes, pattern) },
-        _ => {
-            let mask = plain_mask(lanes, pattern);
-            (0..LANES).for_each(|lane| block.0[lane] |= mask[lane]);
+impl Target for Block {
+    #[inline(always)]
+    fn visit_wide(&self, wide: Wide, stencil: &Stencil, pattern: u64) -> bool {
+        avx512::test(wide, self, stencil, pattern)
+    }
+
+    #[inline(always)]
+    fn visit_narrow(&self, cpu: Cpu, lanes: &Block, pattern: u64) -> bool {
+        match cpu.level() {
+            // SAFETY: `cpu` proves that the processor has these instructions.
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2 => unsafe { !avx2::has_bits(self, lanes, pattern) },
+            _ => {
+                let mask = plain_mask(lanes, pattern);
+                (0..LANES).fold(0, |clear, lane| clear | (mask[lane] & !self.0[lane])) != 0
+            }
         }
     }
-    was_set
 }
 
+impl Target for Cell<Block> {
+    #[inline(always)]
+    fn visit_wide(&self, wide: Wide, stencil: &Stencil, pattern: u64) -> bool {
+        avx512::set(wide, self, stencil, pattern)
+    }
+
+    #[inline(always)]
+    fn visit_narrow(&self, cpu: Cpu, lanes: &Block, pattern: u64) -> bool {
+        let old = self.get();
+        self.set(match cpu.level() {
+            // SAFETY: `cpu` proves that the processor has these instructions.
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2 => unsafe { avx2::with_bits(&old, lanes, pattern) },
+            _ => old.union(&Block(plain_mask(lanes, pattern))),
+        });
+        old.visit_narrow(cpu, lanes, pattern)
+    }
+}
+
+/// No [`Wide`] is ever made on other processors.
+#[cfg(not(target_arch = "x86_64"))]
+mod avx512 {
+    pub(super) use self::test as set;
+
+    pub(super) fn test<B>(_: super::Wide, _: &B, _: &super::Stencil, _: u64) -> bool {
+        unreachable!("only x86-64 has AVX-512")
+    }
+}
+
+/// In assembly, because intrinsics can't be inlined into a caller that was compiled for plain
+/// x86-64, and the call would double the cost of a single key. Registers 16 and up spare the
+/// caller's SSE code a `vzeroupper`.
 #[cfg(target_arch = "x86_64")]
 mod avx512 {
-    use std::arch::x86_64::*;
+    use std::arch::asm;
+    use std::cell::Cell;
 
-    use bytemuck::cast;
+    use super::{Block, Stencil, Wide};
 
-    use super::Block;
-
-    #[inline]
-    #[target_feature(enable = "avx512f")]
-    fn mask(lanes: &Block, pattern: u64) -> __m512i {
-        let shifts = _mm512_setr_epi64(0, 6, 12, 18, 24, 30, 36, 42);
-        // A rotation reads only the low six bits of its count.
-        _mm512_rolv_epi64(
-            cast(*lanes),
-            _mm512_srlv_epi64(_mm512_set1_epi64(pattern as i64), shifts),
-        )
+    /// Puts the block with the pattern's bits in `zmm16`, runs `$store`, and gives whether that
+    /// differs from the block.
+    macro_rules! probe {
+        ($block:expr, $stencil:expr, $pattern:expr, $store:literal $(, $option:ident)*) => {{
+            let differs: u8;
+            asm!(
+                "vpbroadcastq zmm16, {pattern}",
+                "vpsrlvq zmm16, zmm16, [{stencil}]",
+                "vmovdqa64 zmm17, [{stencil} + {choice} + 64]",
+                // A rotation reads only the low six bits of its count.
+                "vprolvq zmm16, zmm17, zmm16",
+                "vmovdqa64 zmm17, [{block}]",
+                "vporq zmm16, zmm16, zmm17",
+                "vpcmpneqq k1, zmm16, zmm17",
+                $store,
+                "kortestb k1, k1",
+                "setnz {differs}",
+                pattern = in(reg) $pattern,
+                stencil = in(reg) $stencil,
+                choice = in(reg) $pattern & (7 << 6),
+                block = in(reg) $block,
+                differs = lateout(reg_byte) differs,
+                out("zmm16") _, out("zmm17") _, out("k1") _,
+                options(nostack $(, $option)*),
+            );
+            std::hint::assert_unchecked(differs < 2);
+            differs != 0
+        }};
     }
 
-    #[inline]
-    #[target_feature(enable = "avx512f")]
-    pub(super) fn test(block: &Block, lanes: &Block, pattern: u64) -> bool {
-        let missing = _mm512_andnot_si512(cast(*block), mask(lanes, pattern));
-        _mm512_test_epi64_mask(missing, missing) == 0
+    #[inline(always)]
+    pub(super) fn test(_: Wide, block: &Block, stencil: &Stencil, pattern: u64) -> bool {
+        // SAFETY: `Wide` proves that the processor has the instructions. They read the aligned
+        // `block`, the stencil's shifts and one of its eight choices. `setnz` gives 0 or 1.
+        unsafe { probe!(block, stencil, pattern, "", pure, readonly) }
     }
 
-    #[inline]
-    #[target_feature(enable = "avx512f")]
-    pub(super) fn set(block: &mut Block, lanes: &Block, pattern: u64) {
-        *block = cast(_mm512_or_si512(cast(*block), mask(lanes, pattern)));
+    #[inline(always)]
+    pub(super) fn set(_: Wide, block: &Cell<Block>, stencil: &Stencil, pattern: u64) -> bool {
+        // SAFETY: as in `test`, and a `Cell` may be written through a shared reference.
+        unsafe { probe!(block.as_ptr(), stencil, pattern, "vmovdqa64 [{block}], zmm16") }
     }
 }
 
@@ -127,32 +199,30 @@ mod avx2 {
 
     use bytemuck::cast;
 
-    use super::Block;
+    use super::{Block, SHIFTS};
 
     #[inline]
     #[target_feature(enable = "avx2")]
     fn mask(lanes: &Block, pattern: u64) -> [__m256i; 2] {
         let [low, high]: [__m256i; 2] = cast(*lanes);
+        let [low_shifts, high_shifts]: [__m256i; 2] = cast(SHIFTS);
         let pattern = _mm256_set1_epi64x(pattern as i64);
         let places =
             |shifts| _mm256_and_si256(_mm256_srlv_epi64(pattern, shifts), _mm256_set1_epi64x(63));
-        [
-            _mm256_sllv_epi64(low, places(_mm256_setr_epi64x(0, 6, 12, 18))),
-            _mm256_sllv_epi64(high, places(_mm256_setr_epi64x(24, 30, 36, 42))),
-        ]
+        [_mm256_sllv_epi64(low, places(low_shifts)), _mm256_sllv_epi64(high, places(high_shifts))]
     }
 
     #[inline]
     #[target_feature(enable = "avx2")]
-    pub(super) fn test(block: &Block, lanes: &Block, pattern: u64) -> bool {
+    pub(super) fn has_bits(block: &Block, lanes: &Block, pattern: u64) -> bool {
         let (block, mask): ([__m256i; 2], _) = (cast(*block), mask(lanes, pattern));
         _mm256_testc_si256(block[0], mask[0]) & _mm256_testc_si256(block[1], mask[1]) != 0
     }
 
     #[inline]
     #[target_feature(enable = "avx2")]
-    pub(super) fn set(block: &mut Block, lanes: &Block, pattern: u64) {
+    pub(super) fn with_bits(block: &Block, lanes: &Block, pattern: u64) -> Block {
         let (old, mask): ([__m256i; 2], _) = (cast(*block), mask(lanes, pattern));
-        *block = cast([_mm256_or_si256(old[0], mask[0]), _mm256_or_si256(old[1], mask[1])]);
+        cast([_mm256_or_si256(old[0], mask[0]), _mm256_or_si256(old[1], mask[1])])
     }
 }

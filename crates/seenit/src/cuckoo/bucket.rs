@@ -2,8 +2,10 @@
 //!
 //! A bucket is loaded as one integer, and its four fields are compared at once.
 
+use std::hint::select_unpredictable;
 use std::ops::{BitAnd, BitOr, BitXor, Not, Shl, Shr};
 
+use super::geometry::Class;
 use super::sizing::SLOTS;
 
 /// An integer that holds a bucket: `u64` for fingerprints of up to 16 bits, `u128` for up to 32.
@@ -92,6 +94,30 @@ impl<W: Word> Packing<W> {
         let differences = fields ^ self.lowest.times(fingerprint.into());
         // Adding `rest` carries into a field's highest bit unless its lower bits are all 0.
         !((differences & self.rest).plus(self.rest) | differences) & self.highest
+    }
+
+    #[inline(always)]
+    pub(super) fn read_both(&self, table: &[u8], class: Class) -> [W; 2] {
+        [self.read(table, class.buckets[0]), self.read(table, class.buckets[1])]
+    }
+
+    #[inline(always)]
+    pub(super) fn holds(&self, [first, second]: [W; 2], fingerprint: u32) -> bool {
+        self.matches(first, fingerprint) | self.matches(second, fingerprint) != 0.into()
+    }
+
+    /// Puts the fingerprint in one of its buckets, which hold `fields`, unless both are full.
+    #[inline(always)]
+    pub(super) fn fill_gap(&self, table: &mut [u8], class: Class, fields: [W; 2]) -> bool {
+        let (first, second) = (self.matches(fields[0], 0), self.matches(fields[1], 0));
+        // Taking the emptier bucket keeps the table even, so that few keys need moving.
+        let emptier = second.ones() > first.ones();
+        let bucket = select_unpredictable(emptier, class.buckets[1], class.buckets[0]);
+        let gaps = select_unpredictable(emptier, second, first);
+        if gaps != 0.into() {
+            self.toggle(table, bucket, gaps, class.fingerprint);
+        }
+        gaps != 0.into()
     }
 
     #[inline(always)]

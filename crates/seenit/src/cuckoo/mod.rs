@@ -1,17 +1,17 @@
 //! Cuckoo filters, fixed and growing.
 
+mod batch;
 mod bucket;
 mod encode;
+mod geometry;
 mod sizing;
 mod table;
 
 use std::{fmt, iter, mem};
 
-use crate::cpu::Cpu;
-use crate::filter::batch::{SIEVE_KEYS, Sieve, check_lengths, overlap};
 use crate::filter::hash::Hasher;
 use crate::filter::word_map::WordMap;
-use crate::{AsKey, Error, FilterSpec, Memory, Result, Stopped};
+use crate::{AsKey, Error, FilterSpec, Memory, Result};
 use sizing::Shape;
 use table::Table;
 
@@ -119,70 +119,6 @@ impl Cuckoo {
         Ok(())
     }
 
-    /// [`add`](Self::add) on each key in order.
-    pub fn add_many<K: AsKey>(&mut self, keys: &[K]) -> Result<(), Stopped> {
-        self.apply_each(
-            keys,
-            #[inline(always)]
-            |filter, hash| filter.newest.prefetch(hash),
-            #[inline(always)]
-            |filter, _, hash| filter.add_hash(hash),
-        )
-    }
-
-    /// [`insert`](Self::insert) on each key in order, with the verdicts in `new`.
-    ///
-    /// # Panics
-    ///
-    /// If the slices differ in length.
-    pub fn insert_many<K: AsKey>(&mut self, keys: &[K], new: &mut [bool]) -> Result<(), Stopped> {
-        check_lengths(keys, new);
-        self.apply_each(
-            keys,
-            #[inline(always)]
-            |filter, hash| filter.prefetch_all(hash),
-            #[inline(always)]
-            |filter, index, hash| {
-                new[index] = !filter.contains_hash(hash);
-                if new[index] { filter.add_hash(hash) } else { Ok(()) }
-            },
-        )
-    }
-
-    #[inline(always)]
-    fn apply_each<K: AsKey>(
-        &mut self,
-        keys: &[K],
-        prefetch: impl Fn(&Self, u64) -> u64,
-        mut apply: impl FnMut(&mut Self, usize, u64) -> Result<()>,
-    ) -> Result<(), Stopped> {
-        let mut refusal = None;
-        let done = Cpu::best().run(
-            #[inline(always)]
-            |_| {
-                overlap(
-                    self,
-                    keys.len(),
-                    #[inline(always)]
-                    |filter, index| prefetch(filter, filter.hasher.hash(&keys[index])),
-                    #[inline(always)]
-                    |filter, index, hash| {
-                        apply(filter, index, hash).map_err(|cause| refusal = Some(cause)).is_ok()
-                    },
-                )
-            },
-        );
-        refusal.map_or(Ok(()), |cause| Err(Stopped { done, cause }))
-    }
-
-    #[inline(always)]
-    fn prefetch_all(&self, hash: u64) -> u64 {
-        for table in &self.older {
-            table.prefetch(hash);
-        }
-        self.newest.prefetch(hash)
-    }
-
     /// Whether the key tests present. `false` is certain; `true` is wrong at the filter's rate.
     #[inline]
     pub fn may_contain(&self, key: impl AsKey) -> bool {
@@ -198,20 +134,6 @@ impl Cuckoo {
         found
     }
 
-    /// [`may_contain`](Self::may_contain) on each key, with the answers in `found`.
-    ///
-    /// # Panics
-    ///
-    /// If the slices differ in length.
-    pub fn may_contain_many<K: AsKey>(&self, keys: &[K], found: &mut [bool]) {
-        check_lengths(keys, found);
-        for (keys, found) in keys.chunks(SIEVE_KEYS).zip(found.chunks_mut(SIEVE_KEYS)) {
-            let mut sieve = Sieve::new(keys, |key| self.hasher.hash(key));
-            self.tables().rev().for_each(|table| sift(table, &mut sieve));
-            sieve.report_matches(found);
-        }
-    }
-
     /// How many copies of the key are held. It is too high at the filter's rate, and never too low.
     pub fn count(&self, key: impl AsKey) -> u64 {
         let hash = self.hasher.hash(&key);
@@ -221,7 +143,7 @@ impl Cuckoo {
     /// Removes one copy of the key, and says whether there was one.
     pub fn remove(&mut self, key: impl AsKey) -> bool {
         let hash = self.hasher.hash(&key);
-        // Newest first, or another key could be lost: see `table`.
+        // Newest first, or another key could be lost: see `geometry`.
         let removed =
             self.newest.remove(hash) || self.older.iter_mut().rev().any(|table| table.remove(hash));
         self.len = self.len.saturating_sub(removed.into());
@@ -302,21 +224,6 @@ impl Cuckoo {
     fn tables(&self) -> impl DoubleEndedIterator<Item = &Table> {
         self.older.iter().chain(iter::once(&self.newest))
     }
-}
-
-/// Drops the keys that test present in the table.
-fn sift(table: &Table, sieve: &mut Sieve) {
-    Cpu::best().run(
-        #[inline(always)]
-        |_| {
-            sieve.drop_matches(
-                #[inline(always)]
-                |hash| table.prefetch(hash),
-                #[inline(always)]
-                |hash| table.contains(hash),
-            )
-        },
-    )
 }
 
 /// Panics if memory is refused; [`Cuckoo::try_clone`] doesn't.

@@ -1,15 +1,11 @@
 //! One fixed-size cuckoo table, working on hashes.
-//!
-//! A hash's *class* is its fingerprint and its pair of buckets. Tables nest: hashes of one class
-//! in a newer table are of one class in every older table too. So when a delete takes another
-//! key's entry from the newest table that matches, that key still matches the entry left behind.
 
 use super::bucket::{Packing, Word};
+use super::geometry::Class;
 use super::sizing::{SLOTS, Shape};
-use crate::filter::hash::reduce;
 use crate::filter::word_map::WordMap;
 use crate::memory::Buffer;
-use crate::{Memory, Result, cpu};
+use crate::{Memory, Result};
 
 /// The most copies of one class that take slots. Any more are only counted.
 const COPIES_IN_SLOTS: u32 = 2;
@@ -27,19 +23,6 @@ macro_rules! with_word {
     };
 }
 
-#[derive(Clone, Copy)]
-struct Class {
-    fingerprint: u32,
-    buckets: [usize; 2],
-}
-
-impl Class {
-    /// A number that is the same from either bucket.
-    fn id(&self) -> u64 {
-        (self.buckets[0].min(self.buckets[1]) as u64) << 32 | u64::from(self.fingerprint)
-    }
-}
-
 #[derive(Debug)]
 pub(super) struct Table {
     pub(super) bytes: Buffer<u8>,
@@ -48,7 +31,7 @@ pub(super) struct Table {
     /// The slots in use.
     pub(super) used: u64,
     pub(super) shape: Shape,
-    packing: Packing<u128>,
+    pub(super) packing: Packing<u128>,
 }
 
 impl Table {
@@ -69,69 +52,28 @@ impl Table {
         })
     }
 
-    #[inline(always)]
-    fn class(&self, hash: u64) -> Class {
-        let Shape { first_bits, bits, .. } = self.shape;
-        // Squeezes the low half of the hash so that its top `first_bits` bits are never all 0.
-        let low = u64::from(hash as u32);
-        let squeezed = (low << first_bits) - low + (1 << 32);
-        let fingerprint = (squeezed >> (32 + first_bits - bits)) as u32;
-        let bucket = reduce(hash, self.shape.buckets() as usize);
-        Class { fingerprint, buckets: [bucket, self.partner(bucket, fingerprint)] }
-    }
-
-    /// A fingerprint's other bucket. The partner of the partner is the bucket itself.
-    #[inline(always)]
-    fn partner(&self, bucket: usize, fingerprint: u32) -> usize {
-        let Shape { first_buckets, first_bits, doublings, bits, .. } = self.shape;
-        let root =
-            u64::from(fingerprint >> (bits - first_bits)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        let scrambled = (root ^ (root >> 32)).wrapping_mul(0xd6e8_feb8_6659_fd93);
-        // In the first table the two buckets add up to an odd number, so they differ.
-        let (sum, coarse) = (reduce(scrambled, first_buckets as usize) | 1, bucket >> doublings);
-        let mirrored =
-            std::hint::select_unpredictable(sum < coarse, sum + first_buckets as usize, sum)
-                - coarse;
-        // Each doubling appends one bit to a bucket's number, flipped or not by the fingerprint.
-        let flips = (u64::from(scrambled as u32) << doublings >> 32) as usize;
-        (mirrored << doublings) | ((bucket ^ flips) & ((1 << doublings) - 1))
-    }
-
-    /// Starts loading the hash's buckets, and hands the hash back.
-    #[inline(always)]
-    pub(super) fn prefetch(&self, hash: u64) -> u64 {
-        for bucket in self.class(hash).buckets {
-            let start = self.bytes.as_ptr().wrapping_add(self.packing.start(bucket).0);
-            // A bucket can straddle two cache lines.
-            cpu::prefetch(start);
-            cpu::prefetch(start.wrapping_add(if self.shape.bits <= 16 { 7 } else { 15 }));
-        }
-        hash
-    }
-
-    /// For each bucket of the class, the fields that equal `fingerprint`.
-    #[inline(always)]
-    fn search<W: Word>(&self, class: Class, fingerprint: u32) -> [W; 2] {
-        let (packing, [first, second]) = (self.packing.narrowed::<W>(), class.buckets);
-        [
-            packing.matches(packing.read(&self.bytes, first), fingerprint),
-            packing.matches(packing.read(&self.bytes, second), fingerprint),
-        ]
-    }
-
+    /// How many slots hold the class.
     #[inline(always)]
     fn slots_of<W: Word>(&self, class: Class) -> u32 {
-        let [first, second] = self.search::<W>(class, class.fingerprint);
-        first.ones() + second.ones()
+        let packing = self.packing.narrowed::<W>();
+        let [first, second] = packing.read_both(&self.bytes, class);
+        packing.matches(first, class.fingerprint).ones()
+            + packing.matches(second, class.fingerprint).ones()
+    }
+
+    #[inline(always)]
+    fn holds<W: Word>(&self, class: Class) -> bool {
+        let packing = self.packing.narrowed::<W>();
+        packing.holds(packing.read_both(&self.bytes, class), class.fingerprint)
     }
 
     #[inline(always)]
     pub(super) fn contains(&self, hash: u64) -> bool {
-        with_word!(self.slots_of(self.class(hash))) > 0
+        with_word!(self.holds(self.shape.class(hash)))
     }
 
     pub(super) fn count(&self, hash: u64) -> u64 {
-        let class = self.class(hash);
+        let class = self.shape.class(hash);
         u64::from(with_word!(self.slots_of(class)))
             .saturating_add(self.extra_copies.get(class.id()))
     }
@@ -139,7 +81,10 @@ impl Table {
     /// Stores one more copy, or returns `false`, changing nothing, if there is no room.
     #[inline(always)]
     pub(super) fn add(&mut self, hash: u64) -> Result<bool> {
-        let class = self.class(hash);
+        self.add_class(self.shape.class(hash))
+    }
+
+    pub(super) fn add_class(&mut self, class: Class) -> Result<bool> {
         let slots = with_word!(self.slots_of(class));
         if slots < COPIES_IN_SLOTS
             && self.used < self.shape.capacity
@@ -160,8 +105,10 @@ impl Table {
         for bucket in class.buckets {
             for slot in 0..SLOTS as u32 {
                 let fingerprint = self.packing.field(self.packing.read(&self.bytes, bucket), slot);
-                let other =
-                    Class { fingerprint, buckets: [bucket, self.partner(bucket, fingerprint)] };
+                let other = Class {
+                    fingerprint,
+                    buckets: [bucket, self.shape.partner(bucket, fingerprint)],
+                };
                 if self.slots_of::<u128>(other) > 1 {
                     self.add_extra_copy(other)?;
                     return Ok(self.swap_first::<u128>(bucket, fingerprint, class.fingerprint));
@@ -177,18 +124,9 @@ impl Table {
 
     #[inline(always)]
     fn place<W: Word>(&mut self, class: Class) -> bool {
-        let [first, second] = self.search::<W>(class, 0);
-        // Taking the emptier bucket keeps the table even, so that few keys need moving.
-        let (bucket, gaps) = std::hint::select_unpredictable(
-            second.ones() > first.ones(),
-            (class.buckets[1], second),
-            (class.buckets[0], first),
-        );
-        if gaps == 0.into() {
-            return self.place_by_moving::<W>(class);
-        }
-        self.packing.narrowed().toggle(&mut self.bytes, bucket, gaps, class.fingerprint);
-        true
+        let packing = self.packing.narrowed::<W>();
+        let fields = packing.read_both(&self.bytes, class);
+        packing.fill_gap(&mut self.bytes, class, fields) || self.place_by_moving::<W>(class)
     }
 
     /// Searches breadth first for a chain of moves that ends in a gap. Nothing moves until one is
@@ -209,7 +147,8 @@ impl Table {
             let (mut partners, mut gaps) = ([0; SLOTS as usize], [W::from(0); SLOTS as usize]);
             // All four loads start before any is tested, so their cache misses overlap.
             for slot in 0..SLOTS as usize {
-                partners[slot] = self.partner(queue[visited], packing.field(fields, slot as u32));
+                partners[slot] =
+                    self.shape.partner(queue[visited], packing.field(fields, slot as u32));
                 gaps[slot] = packing.matches(packing.read(&self.bytes, partners[slot]), 0);
             }
             let first_child = SLOTS as usize * visited + 2;
@@ -245,7 +184,7 @@ impl Table {
 
     /// Removes one copy, if there is one.
     pub(super) fn remove(&mut self, hash: u64) -> bool {
-        let class = self.class(hash);
+        let class = self.shape.class(hash);
         match self.extra_copies.get(class.id()) {
             0 => {
                 let mut buckets = class.buckets.into_iter();

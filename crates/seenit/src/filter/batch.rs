@@ -1,33 +1,45 @@
 //! The loop that makes cache misses overlap.
 
-/// How many keys are hashed and prefetched ahead of the one being applied.
-const AHEAD: usize = 32;
+use std::mem::MaybeUninit;
 
-/// Calls `start` and later `finish` for each index below `len`, both in order.
+/// How many keys are hashed and prefetched ahead of the one being applied.
+const AHEAD: usize = 64;
+
+/// Calls `start` and later `finish` for each of `keys`, both in order.
 ///
-/// `start` hashes a key and prefetches its memory; `finish` gets that hash and returns whether to
-/// go on. The result is how many keys were finished, not counting one that returned `false`.
+/// `start` hashes a key and prefetches its memory. `finish` gets the key's index, its answer to fill
+/// in and what `start` found, and returns whether to go on. The result is the index where it
+/// didn't, or else the length.
 #[inline(always)]
-pub(crate) fn overlap<S: ?Sized>(
+pub(crate) fn overlap<S, K, A, T: Copy>(
     state: &mut S,
-    len: usize,
-    start: impl Fn(&S, usize) -> u64,
-    mut finish: impl FnMut(&mut S, usize, u64) -> bool,
+    (keys, answers): (&[K], &mut [A]),
+    start: impl Fn(&S, &K) -> T,
+    mut finish: impl FnMut(&mut S, usize, &mut A, T) -> bool,
 ) -> usize {
-    let mut hashes = [0; AHEAD];
-    for (index, hash) in hashes.iter_mut().enumerate().take(len) {
-        *hash = start(state, index);
+    let (first, later) = keys.split_at(keys.len().min(AHEAD));
+    let (answers, last_answers) = answers[..keys.len()].split_at_mut(later.len());
+    let mut ring = [MaybeUninit::uninit(); AHEAD];
+    for (slot, key) in ring.iter_mut().zip(first) {
+        slot.write(start(state, key));
     }
-    for index in 0..len {
-        let hash = hashes[index % AHEAD];
-        if index + AHEAD < len {
-            hashes[index % AHEAD] = start(state, index + AHEAD);
+    for (lap, (keys, answers)) in later.chunks(AHEAD).zip(answers.chunks_mut(AHEAD)).enumerate() {
+        for (at, ((slot, key), answer)) in ring.iter_mut().zip(keys).zip(answers).enumerate() {
+            // SAFETY: there are later keys only if the first ones filled the ring.
+            let started = unsafe { slot.assume_init() };
+            slot.write(start(state, key));
+            if !finish(state, lap * AHEAD + at, answer, started) {
+                return lap * AHEAD + at;
+            }
         }
-        if !finish(state, index, hash) {
+    }
+    for (index, answer) in (later.len()..).zip(last_answers) {
+        // SAFETY: either the ring is full, or `index` counts the slots that `first` filled.
+        if !finish(state, index, answer, unsafe { ring[index % AHEAD].assume_init() }) {
             return index;
         }
     }
-    len
+    keys.len()
 }
 
 /// The most keys in a [`Sieve`].
@@ -51,29 +63,21 @@ impl Sieve {
         sieve
     }
 
-    /// Drops the keys that `matches`. `prefetch` hands back the hash that it is given.
+    /// Keeps the keys whose flag is `wanted`. `test` gets the hashes and sets their flags.
     #[inline(always)]
-    pub(crate) fn drop_matches(
-        &mut self,
-        prefetch: impl Fn(u64) -> u64,
-        matches: impl Fn(u64) -> bool,
-    ) {
-        let (len, mut kept) = (self.len, 0);
-        overlap(
-            self,
-            len,
-            #[inline(always)]
-            |sieve, index| prefetch(sieve.hashes[index % SIEVE_KEYS]),
-            #[inline(always)]
-            |sieve, index, hash| {
-                // Writing first and counting after leaves no branch to mispredict.
-                sieve.hashes[kept % SIEVE_KEYS] = hash;
-                sieve.places[kept % SIEVE_KEYS] = sieve.places[index % SIEVE_KEYS];
-                kept += usize::from(!matches(hash));
-                true
-            },
-        );
-        self.len = kept;
+    pub(crate) fn keep(&mut self, wanted: bool, test: impl FnOnce(&[u64], &mut [bool])) {
+        let flags = &mut [false; SIEVE_KEYS][..self.len];
+        test(self.hashes(), flags);
+        if flags.iter().fold(true, |all, &flag| all & (flag == wanted)) {
+            return;
+        }
+        self.len = 0;
+        for (index, &flag) in flags.iter().enumerate() {
+            // Writing first and counting after leaves no branch to mispredict.
+            self.hashes[self.len % SIEVE_KEYS] = self.hashes[index];
+            self.places[self.len % SIEVE_KEYS] = self.places[index];
+            self.len += usize::from(flag == wanted);
+        }
     }
 
     /// The hashes of the keys left.

@@ -27,13 +27,34 @@ impl Hasher {
             },
         )
     }
+
+    /// The hash without its last round, for a caller that multiplies it again anyway.
+    #[inline(always)]
+    pub(crate) fn rough_hash(&self, key: &impl AsKey) -> u64 {
+        key.with_key(
+            #[inline(always)]
+            |key| match key {
+                Key::Int(number) => first_round(number ^ self.secrets.seed),
+                Key::Bytes(bytes) => {
+                    // Only the last round would tell "a" from "aaa".
+                    rapidhash_v3_inline::<false, false, false>(bytes, &self.secrets)
+                        ^ bytes.len() as u64
+                }
+            },
+        )
+    }
+}
+
+#[inline(always)]
+fn first_round(word: u64) -> u64 {
+    let (high, low) = wide_product(word, 0x9e37_79b9_7f4a_7c15);
+    high ^ low
 }
 
 /// Scrambles a word. One round would leave consecutive integers on a lattice.
 #[inline(always)]
 pub(crate) fn mix(word: u64) -> u64 {
-    let (high, low) = wide_product(word, 0x9e37_79b9_7f4a_7c15);
-    let (high, low) = wide_product(high ^ low, 0xd6e8_feb8_6659_fd93);
+    let (high, low) = wide_product(first_round(word), 0xd6e8_feb8_6659_fd93);
     high ^ low
 }
 

@@ -123,15 +123,15 @@ impl TopK {
             |cpu| {
                 overlap(
                     self,
-                    keys.len(),
+                    (keys, &mut vec![(); keys.len()]),
                     #[inline(always)]
-                    |top, index| {
-                        let hash = top.hasher.hash(&keys[index]);
+                    |top, key| {
+                        let hash = top.hasher.hash(key);
                         top.sketch.prefetch(hash);
                         hash
                     },
                     #[inline(always)]
-                    |top, index, hash| {
+                    |top, index, (), hash| {
                         match top.add_hash(cpu, &keys[index], hash, 1) {
                             Ok(None) => {}
                             Ok(Some(entry)) => expelled(index, Key::new(top.list.text(&entry))),

@@ -89,3 +89,29 @@ fn the_current_rate_is_the_rate_measured() {
         assert!((wrong - expected).abs() < 4.0 * expected.sqrt(), "{wrong} for {expected}");
     }
 }
+
+/// Ids with a shard or a timestamp in their high bits are where a weak hash shows.
+#[test]
+fn evenly_spaced_keys_give_the_rate_of_random_ones() {
+    let steps = (0..46).map(|bits| 1u64 << bits).chain((1..14).map(|digits| 10u64.pow(digits)));
+    for (step, rate) in steps.flat_map(|step| [(step, 1e-2), (step + 1, 1e-2), (step, 5e-4)]) {
+        let keys: Vec<u64> = (0..200_000).map(|n| n * step).collect();
+        let (mut filter, mut found) = (Bloom::new(20_000, rate).unwrap(), vec![false; keys.len()]);
+        let added: Vec<u64> = keys.iter().copied().step_by(10).collect();
+        filter.insert_many(&added, &mut found[..20_000]).unwrap();
+        filter.may_contain_many(&keys, &mut found);
+        let wrong = found.iter().filter(|&&found| found).count() as f64 - 20_000.0;
+        let expected = filter.current_rate() * 180_000.0;
+        assert!(filter.current_rate() <= rate * 1.02, "step {step}: {}", filter.current_rate());
+        assert!(wrong < expected + 4.0 * expected.sqrt(), "step {step}: {wrong} for {expected}");
+    }
+}
+
+#[test]
+fn short_and_repetitive_texts_are_told_apart() {
+    let runs = (0..=255).flat_map(|byte| (1..300).map(move |len| vec![byte; len]));
+    let pairs = (0..=255)
+        .flat_map(|a| (0..a).flat_map(move |b| [vec![a, b], vec![a, b, b], vec![a, a, b]]));
+    let mut filter = Bloom::new(200_000, 1e-9).unwrap();
+    assert!(runs.chain(pairs).chain([vec![]]).all(|text| filter.insert(text).unwrap()));
+}
