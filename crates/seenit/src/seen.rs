@@ -52,6 +52,9 @@ pub trait Filter: Seen + Encode {
     /// An empty filter with these settings, in the host's memory.
     fn from_spec(spec: FilterSpec, memory: &Memory) -> Result<Self>;
 
+    /// The settings that the filter was made with.
+    fn spec(&self) -> FilterSpec;
+
     /// The chance of a false positive now.
     fn current_rate(&self) -> f64;
 }
@@ -61,6 +64,10 @@ macro_rules! filters {
         impl Filter for $filter {
             fn from_spec(spec: FilterSpec, memory: &Memory) -> Result<Self> {
                 Self::from_spec(spec, memory)
+            }
+
+            fn spec(&self) -> FilterSpec {
+                self.spec()
             }
 
             fn current_rate(&self) -> f64 {

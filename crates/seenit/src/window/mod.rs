@@ -61,6 +61,12 @@ impl<F: Filter> Window<F> {
         let spec = FilterSpec { rate: spec.rate / GENERATIONS as f64, ..spec };
         Self::new(F::from_spec(spec, memory)?, span)
     }
+
+    /// The settings of the whole window, as [`approximate`](Self::approximate) takes them.
+    pub fn spec(&self) -> FilterSpec {
+        let spec = self.generations[0].keys.spec();
+        FilterSpec { rate: spec.rate * GENERATIONS as f64, ..spec }
+    }
 }
 
 impl<S: Seen> Window<S> {
