@@ -1,0 +1,139 @@
+//! `SEEN.REBUILD`: refills a set or a Bloom filter from the true keys while it goes on serving.
+
+use std::ffi::CStr;
+
+use seenit::{Bloom, FilterSpec, KeySet};
+
+use super::seen::Options;
+use super::{NOT_FOUND, SYNTAX, refusal};
+use crate::server::{self, Arg, Call, Outcome, Refusal, Reply, Word, WriteKey};
+use crate::value::{Live, Member, Pending, Value};
+
+const COMMAND: &CStr = c"SEEN.REBUILD";
+const EVENT: &CStr = c"seen.rebuild";
+const NO_SUCH_REBUILD: &CStr =
+    c"ERR no rebuild has this token: it ended, was replaced, timed out or ran out of room (see the server's log)";
+
+/// Runs `$body` on the key's `Live`, whichever kind of set it holds.
+macro_rules! with_live {
+    ($value:expr, $live:ident => $body:expr, $other:pat => $otherwise:expr) => {
+        match $value {
+            Value::Bloom($live) => $body,
+            Value::Set($live) => $body,
+            $other => $otherwise,
+        }
+    };
+}
+
+pub fn rebuild(call: &mut Call, args: &[Arg]) -> Outcome {
+    let (name, step, rest) = (&args[0], &args[1], &args[2..]);
+    if step.is("BEGIN") {
+        return begin(call, name, rest);
+    }
+    let (token, items) = rest.split_first().ok_or(SYNTAX)?;
+    let step = match items {
+        [_, ..] if step.is("ADD") => Step::Add(items),
+        [] if step.is("COMMIT") => Step::Commit,
+        [] if step.is("ABORT") => Step::Abort,
+        _ => return Err(SYNTAX.into()),
+    };
+    let token = token.int_in(..).ok_or(NO_SUCH_REBUILD)?;
+    let mut key = call.write(name);
+    let outcome = with_live!(key.value()?.ok_or(NOT_FOUND)?,
+        live => take_step(live, token, &step)?,
+        other => return Err(other.mismatch()));
+    match outcome {
+        Ok(reply) => {
+            key.replicate_verbatim(EVENT);
+            Ok(reply)
+        }
+        Err(error) => {
+            give_up(&mut key, &crate::cause(&error));
+            Err(refusal(&error))
+        }
+    }
+}
+
+enum Step<'a> {
+    Add(&'a [Arg]),
+    Commit,
+    Abort,
+}
+
+/// The inner error is one that ends the rebuild.
+fn take_step<S: Member>(
+    live: &mut Live<S>,
+    token: u64,
+    step: &Step<'_>,
+) -> Result<seenit::Result<Reply>, Refusal> {
+    let mut pending =
+        live.rebuild.take_if(|pending| pending.token == token).ok_or(NO_SUCH_REBUILD)?;
+    Ok(match step {
+        Step::Add(items) => {
+            pending.fed_at = server::now();
+            let added = pending.replacement.add(items);
+            let size = pending.replacement.fresh().map_or(0, S::len);
+            live.rebuild = Some(pending);
+            added.map(|()| Reply::count(size))
+        }
+        Step::Commit => pending.finish().map(|set| {
+            live.set = set;
+            Reply::count(live.set.len())
+        }),
+        Step::Abort => Ok(Reply::OK),
+    })
+}
+
+fn begin(call: &mut Call, name: &Arg, words: &[Arg]) -> Outcome {
+    let options = Options::parse(words, &["APPROX", "CAPACITY", "SEED", "TOKEN"])?;
+    // Tokens are short enough for every client's integers.
+    let token = options.token.unwrap_or_else(|| server::random() >> 23);
+    let seed = options.seed.unwrap_or_else(server::random);
+    let new_set = || KeySet::with_seed_in(seed, server::memory());
+    let mut key = call.write(name);
+    match key.value()?.ok_or(NOT_FOUND)? {
+        Value::Set(_) if options.rate.is_some() => {
+            return Err(c"ERR an exact set has no rate".into());
+        }
+        // A new seed, since the old set's keys in scan order would crowd one end of equal tables.
+        Value::Set(live) => live.rebuild = Some(Pending::new(token, new_set(), new_set())),
+        Value::Bloom(live) => {
+            let old = live.set.spec();
+            let (rate, capacity) =
+                (options.rate.unwrap_or(old.rate), options.capacity.unwrap_or(old.capacity));
+            let filter = Bloom::from_spec(FilterSpec { rate, capacity, ..old }, server::memory());
+            live.rebuild =
+                Some(Pending::new(token, filter.map_err(|error| refusal(&error))?, new_set()));
+        }
+        other => return Err(other.mismatch()),
+    }
+    let chosen = [Word::Text("SEED"), Word::Int(seed), Word::Text("TOKEN"), Word::Int(token)];
+    key.replicate(
+        EVENT,
+        COMMAND,
+        &[&[Word::Text("BEGIN"), Word::Args(words)], &chosen[..]].concat(),
+    );
+    Ok(Reply::count(token))
+}
+
+/// Ends the key's rebuild, here and on replicas, which have neither our limits nor our clock.
+#[cold]
+pub fn give_up(key: &mut WriteKey<'_>, cause: &str) {
+    let Ok(Some(value)) = key.value() else { return };
+    let token =
+        with_live!(value, live => live.rebuild.take().map(|pending| pending.token), _ => None);
+    if let Some(token) = token {
+        server::warn(&format!("gave up rebuild {token}: {cause}"));
+        key.replicate(EVENT, COMMAND, &[Word::Text("ABORT"), Word::Int(token)]);
+    }
+}
+
+/// Spares a write the cost of a rebuild whose feeder has gone.
+#[inline]
+pub fn drop_if_abandoned(key: &mut WriteKey<'_>) {
+    let Ok(Some(value)) = key.value() else { return };
+    let abandoned = with_live!(value, live => live.rebuild.as_ref().is_some_and(|pending| pending.is_abandoned()), _ => false);
+    if abandoned && !key.must_obey() {
+        give_up(key, "nothing was added to it for seenit.rebuild-timeout seconds");
+    }
+}

@@ -1,0 +1,89 @@
+//! A structure, with the numbers that only RedisBloom's INFO commands need.
+
+use seenit::encoding::{self, Allowance, Fields, Kind, Part, Parts};
+use seenit::{Cuckoo, Result, TopK};
+
+/// In the stored form, the notes come first in the structure's own head.
+pub struct Described<T, N> {
+    pub inner: T,
+    pub notes: N,
+}
+
+pub type CuckooFilter = Described<Cuckoo, CuckooNotes>;
+pub type TopList = Described<TopK, TopNotes>;
+
+#[derive(Clone, Copy)]
+pub struct CuckooNotes {
+    pub bucket_size: u64,
+    pub max_iterations: u64,
+    pub expansion: u64,
+    /// Since the last `CF.COMPACT`.
+    pub deletes: u64,
+}
+
+#[derive(Clone, Copy)]
+pub struct TopNotes {
+    pub width: u64,
+    pub depth: u64,
+}
+
+pub trait Notes: Sized {
+    const KIND: Kind;
+    fn write(&self, out: &mut Vec<u8>);
+    fn read(head: &mut Fields<'_>) -> Result<Self>;
+}
+
+impl Notes for CuckooNotes {
+    const KIND: Kind = Kind::hosted(0);
+
+    fn write(&self, out: &mut Vec<u8>) {
+        encoding::put(out, [self.bucket_size, self.max_iterations, self.expansion, self.deletes]);
+    }
+
+    fn read(head: &mut Fields<'_>) -> Result<Self> {
+        let [bucket_size, max_iterations, expansion, deletes] = head.words()?;
+        Ok(Self { bucket_size, max_iterations, expansion, deletes })
+    }
+}
+
+impl Notes for TopNotes {
+    const KIND: Kind = Kind::hosted(1);
+
+    fn write(&self, out: &mut Vec<u8>) {
+        encoding::put(out, [self.width, self.depth]);
+    }
+
+    fn read(head: &mut Fields<'_>) -> Result<Self> {
+        let [width, depth] = head.words()?;
+        Ok(Self { width, depth })
+    }
+}
+
+impl<T: Parts, N: Notes> Parts for Described<T, N> {
+    const KIND: Kind = N::KIND;
+    type Partial = (T::Partial, N);
+
+    fn write_part(&self, cursor: u64, out: &mut Vec<u8>) -> Result<Option<u64>> {
+        if cursor == 0 {
+            self.notes.write(out);
+        }
+        self.inner.write_part(cursor, out)
+    }
+
+    fn read_head(head: &mut Fields<'_>, allowance: &mut Allowance) -> Result<Self::Partial> {
+        let notes = N::read(head)?;
+        Ok((T::read_head(head, allowance)?, notes))
+    }
+
+    fn read_part(
+        (inner, _): &mut Self::Partial,
+        part: Part<'_>,
+        allowance: &mut Allowance,
+    ) -> Result<()> {
+        T::read_part(inner, part, allowance)
+    }
+
+    fn finish((inner, notes): Self::Partial) -> Result<Self> {
+        Ok(Self { inner: T::finish(inner)?, notes })
+    }
+}
