@@ -55,12 +55,11 @@ impl Input {
         self.found.is_file().then_some(self.found.len())
     }
 
-    /// False only for a file whose first bytes rule it out.
-    pub fn may_be_zstd(&self) -> bool {
+    /// The first bytes of a named file. Those of a stream can't be seen without taking them.
+    pub fn peek(&self) -> Option<[u8; 4]> {
         let mut start = [0; 4];
-        let path = self.path.as_ref().filter(|_| self.found.is_file());
-        let read = path.map(|path| File::open(path)?.read_at(&mut start, 0));
-        !matches!(read, Some(Ok(_))) || crate::unpack::is_zstd(&start)
+        let file = File::open(self.path.as_ref().filter(|_| self.found.is_file())?).ok()?;
+        file.read_at(&mut start, 0).ok().map(|_| start)
     }
 
     pub fn is_same_file(&self, other: &Metadata) -> bool {

@@ -1,6 +1,9 @@
 //! Turns a stream into text: decompresses it, decodes it, or says what it is instead.
 
 use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::ops::Range;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread;
 
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use flate2::bufread::MultiGzDecoder;
@@ -61,17 +64,27 @@ pub struct Unpacking {
 }
 
 impl Unpacking {
+    /// The memory that an input needs if it starts like this, or whatever it starts like.
+    pub fn memory_for(self, start: Option<[u8; 4]>) -> usize {
+        let buffers = (ReadAhead::BLOCKS + 8) * BUFFER;
+        match start.map(|start| signature_of(&start)) {
+            None | Some(Some(Signature::Zstd)) => self.zstd_window + buffers,
+            Some(Some(Signature::Gzip)) => buffers,
+            Some(_) => 0,
+        }
+    }
+
     /// Like its source, the text is readable as soon as any of it has arrived.
     pub fn open(self, source: Stream) -> io::Result<Stream> {
         let buffered = |source| BufReader::with_capacity(BUFFER, source);
         let (signature, text) = match sniff(source)? {
             (Some(Signature::Gzip), source) => {
-                sniff(Box::new(Inflating("gzip", MultiGzDecoder::new(buffered(source)))))?
+                sniff(ReadAhead::start(Inflating("gzip", MultiGzDecoder::new(buffered(source))))?)?
             }
             (Some(Signature::Zstd), source) => {
                 let mut decoder = zstd::Decoder::with_buffer(buffered(source))?;
                 decoder.window_log_max(self.zstd_window.ilog2())?;
-                sniff(Box::new(Inflating("zstd", decoder)))?
+                sniff(ReadAhead::start(Inflating("zstd", decoder))?)?
             }
             plain => plain,
         };
@@ -87,11 +100,6 @@ impl Unpacking {
             None => text,
         })
     }
-}
-
-/// Whether a file that starts like this needs the memory of a zstd window.
-pub fn is_zstd(start: &[u8]) -> bool {
-    matches!(signature_of(start), Some(Signature::Zstd))
 }
 
 fn signature_of(start: &[u8]) -> Option<Signature> {
@@ -118,7 +126,7 @@ fn sniff(mut source: Stream) -> io::Result<(Option<Signature>, Stream)> {
 }
 
 /// One read that no signal cuts short.
-pub fn read_some(source: &mut Stream, buffer: &mut [u8]) -> io::Result<usize> {
+pub fn read_some(source: &mut impl Read, buffer: &mut [u8]) -> io::Result<usize> {
     loop {
         match source.read(buffer) {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
@@ -144,6 +152,52 @@ impl<R: Read> Read for Inflating<R> {
                 _ => format!("the {format} stream is damaged: {error}"),
             })
         })
+    }
+}
+
+/// Reads on a thread of its own. Decompressing is the slowest step and can't be shared, so it
+/// should never wait for a worker to be free.
+struct ReadAhead {
+    /// Blocks with how much of each is filled. An empty one is the last.
+    filled: Receiver<io::Result<(Vec<u8>, usize)>>,
+    spent: Sender<Vec<u8>>,
+    block: Vec<u8>,
+    unread: Range<usize>,
+    ended: bool,
+}
+
+impl ReadAhead {
+    const BLOCKS: usize = 8;
+
+    fn start(mut source: impl Read + Send + 'static) -> io::Result<Stream> {
+        let ((fill, filled), (spent, free)) = (mpsc::channel(), mpsc::channel::<Vec<u8>>());
+        // It ends when the reader is dropped, and with it `spent`.
+        thread::Builder::new().spawn(move || {
+            for mut block in std::iter::repeat_n(Vec::new(), Self::BLOCKS - 1).chain(free) {
+                block.resize(BUFFER, 0);
+                let read = read_some(&mut source, &mut block);
+                if !matches!(read, Ok(1..)) {
+                    // The next input's window must not come on top of this one.
+                    drop(source);
+                    return drop(fill.send(read.map(|len| (block, len))));
+                }
+                let _ = fill.send(read.map(|len| (block, len)));
+            }
+        })?;
+        Ok(Box::new(Self { filled, spent, block: Vec::new(), unread: 0..0, ended: false }))
+    }
+}
+
+impl Read for ReadAhead {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.unread.is_empty() && !self.ended {
+            let (block, len) = self.filled.recv().map_err(io::Error::other)??;
+            let _ = self.spent.send(std::mem::replace(&mut self.block, block));
+            (self.unread, self.ended) = (0..len, len == 0);
+        }
+        let len = (&self.block[self.unread.clone()]).read(buffer)?;
+        self.unread.start += len;
+        Ok(len)
     }
 }
 

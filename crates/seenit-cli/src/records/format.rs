@@ -90,9 +90,8 @@ impl Format {
                 zstd_window: 1 << budget.allowance().clamp(8 << 20, 1 << 30).ilog2(),
             },
         };
-        if inputs.iter().any(Input::may_be_zstd) {
-            budget.reserve(format.unpacking.zstd_window + (1 << 20));
-        }
+        let unpacking = inputs.iter().map(|input| format.unpacking.memory_for(input.peek()));
+        budget.reserve(unpacking.max().unwrap_or(0));
         let plain_lines = |input: &Input| format.name_for(&input.name) == FormatName::Lines;
         if !format.spelling.is_plain() || !inputs.iter().all(plain_lines) {
             budget.reserve_for_built_keys(allowance);
@@ -127,7 +126,7 @@ impl Format {
         let unasked = self.flags.format.is_none() && !self.flags.raw;
         let shape = match name {
             FormatName::Csv => return table::recognise(&self.flags, start, ended),
-            FormatName::Jsonl => Shape::Json(Fields::new(&self.flags.keys)),
+            FormatName::Jsonl => Shape::Json(Fields::new(&self.flags.keys, self.flags.raw)),
             FormatName::Lines if unasked && extension(file) == "json" => Shape::Lines,
             FormatName::Lines => return Ok(Some(Shape::Lines.into())),
         };

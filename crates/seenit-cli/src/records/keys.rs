@@ -50,7 +50,8 @@ pub struct Found {
 
 /// Adds to a [`Found`].
 pub struct KeyMaker<'a> {
-    text: &'a [u8],
+    /// The chunk.
+    pub text: &'a [u8],
     spelling: &'a Spelling,
     plain: bool,
     /// The format's own trimming, done again since normalising can uncover white space.

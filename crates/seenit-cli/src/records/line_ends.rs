@@ -40,7 +40,7 @@ pub fn find(cpu: Cpu, text: &[u8], end: u8, lone_cr: bool, ends: &mut Vec<u32>) 
 /// needed or not, which beats a loop whose length can't be foreseen.
 #[inline(always)]
 #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
-fn list_ends(cpu: Cpu, mut bits: u64, start: u32, out: &mut [u32]) {
+pub fn list_ends(cpu: Cpu, mut bits: u64, start: u32, out: &mut [u32]) {
     #[cfg(target_arch = "x86_64")]
     if cpu.level() == seenit::cpu::Level::Avx512 && bits.count_ones() <= 16 {
         use {bytemuck::cast, std::arch::x86_64::*};
@@ -100,7 +100,7 @@ pub fn positions(cpu: Cpu, block: &[u8; 64], byte: u8) -> u64 {
 
 /// Bit `i` says whether `block[i]` is `byte` or, with `BELOW`, is less as a signed number.
 #[inline(always)]
-fn matching<const BELOW: bool>(cpu: Cpu, block: &[u8; 64], byte: u8) -> u64 {
+pub fn matching<const BELOW: bool>(cpu: Cpu, block: &[u8; 64], byte: u8) -> u64 {
     #[cfg(target_arch = "x86_64")]
     use {bytemuck::cast, seenit::cpu::Level, std::arch::x86_64::*};
     match cpu.level() {

@@ -52,7 +52,7 @@ impl Records {
         let text = &self.keys.bytes[..self.len];
         let searched = format.spelling.pattern.is_some();
         let needs_utf8 = fields.map(|_| "JSON").or(searched.then_some("--pattern"));
-        let mut stop = first_foreign_byte(text, needs_utf8);
+        let stop = first_foreign_byte(text, needs_utf8);
         let limit = stop.as_ref().map_or(text.len(), |(at, _)| *at);
 
         let trim: fn(&[u8]) -> &[u8] = match fields {
@@ -60,28 +60,37 @@ impl Records {
             _ => |value| value,
         };
         let mut keys = KeyMaker::new(text, &format.spelling, trim, &mut self.found);
-        for (span, range) in self.spans.iter().zip(&self.key_ranges) {
-            let record = span.start as usize..span.end as usize;
-            let line = &text[range.start as usize..range.end as usize];
-            let added = match fields {
-                _ if record.end > limit => break,
-                Some(fields) => {
-                    fields.add(record, line, raw, &mut self.json, &mut self.signs, &mut keys)
+        let refused = Cpu::best().run(
+            #[inline(always)]
+            |cpu| {
+                for (span, range) in self.spans.iter().zip(&self.key_ranges) {
+                    let [record, line] = [span, range].map(|at| at.start as usize..at.end as usize);
+                    let added = match fields {
+                        _ if record.end > limit => break,
+                        Some(fields) => fields.add(
+                            cpu,
+                            record,
+                            line,
+                            &mut self.json,
+                            &mut self.signs,
+                            &mut keys,
+                        ),
+                        // Only a raw line can be empty, and it is a key like any other.
+                        None if line.is_empty() && !searched => {
+                            keys.push_even_if_empty(record, 0..0);
+                            Ok(())
+                        }
+                        None => keys.add(record, &text[line]),
+                    };
+                    if let Err(refusal) = added {
+                        return Some((span.start as usize, refusal));
+                    }
                 }
-                // Only a raw line can be empty, and it is a key like any other.
-                None if line.is_empty() && !searched => {
-                    keys.push_even_if_empty(record, 0..0);
-                    Ok(())
-                }
-                None => keys.add(record, line),
-            };
-            if let Err(refusal) = added {
-                stop = Some((span.start as usize, refusal));
-                break;
-            }
-        }
+                None
+            },
+        );
         let ends = std::mem::take(&mut self.line_ends);
-        self.take_found(stop, |_, offset| {
+        self.take_found(refused.or(stop), |_, offset| {
             ends.partition_point(|&end| end as usize <= offset) as u64
         });
         self.line_ends = ends;

@@ -8,7 +8,7 @@ use std::ops::Range;
 use memchr::{memchr, memchr2, memrchr};
 use seenit::cpu::Cpu;
 
-use crate::records::line_ends::positions;
+use crate::records::line_ends::{list_ends, positions};
 
 /// How a table is written.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -252,17 +252,7 @@ impl Marks {
                         if ends.len() < rows + 64 {
                             ends.resize(rows + 4096, 0);
                         }
-                        // Writing a fixed number of ends, wanted or not, spares a hard branch.
-                        let mut bits = block.ends;
-                        for slots in ends[rows..rows + 64].as_chunks_mut::<4>().0 {
-                            for slot in slots {
-                                *slot = base as u32 + bits.trailing_zeros() + 1;
-                                bits &= bits.wrapping_sub(1);
-                            }
-                            if bits == 0 {
-                                break;
-                            }
-                        }
+                        list_ends(cpu, block.ends, base as u32, &mut ends[rows..rows + 64]);
                         rows += block.ends.count_ones() as usize;
                         lines += u64::from(block.breaks.count_ones());
                         inner_quotes |= block.inner_quotes;

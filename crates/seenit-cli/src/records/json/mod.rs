@@ -1,8 +1,12 @@
 //! Keys that are fields of JSON Lines. Every line is checked to its end.
 
+mod template;
+
 use std::ops::Range;
 
 use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
+use seenit::cpu::Cpu;
+use template::{Slot, Template};
 
 use super::keys::{KeyMaker, Refusal};
 use super::notes::{Sign, Signs};
@@ -16,6 +20,8 @@ const MOST_DEPTH: usize = 200;
 pub struct Fields {
     /// Each may reach into objects: `user.id` is `id` in `user`, or a field of that very name.
     paths: Vec<String>,
+    /// No value is doubted.
+    raw: bool,
 }
 
 /// What is reused from line to line.
@@ -24,6 +30,7 @@ pub struct Scratch {
     /// For each path, where its value is written in the line.
     values: Vec<Range<usize>>,
     unescaped: Vec<u8>,
+    template: Template,
 }
 
 /// One line being searched.
@@ -31,6 +38,8 @@ struct Search<'a> {
     paths: &'a [String],
     parser: Jiter<'a>,
     values: &'a mut [Range<usize>],
+    /// Every value passed over, if a template is to be made.
+    slots: Option<&'a mut Vec<Slot>>,
 }
 
 impl Search<'_> {
@@ -41,7 +50,7 @@ impl Search<'_> {
         let mut name = self.parser.next_object_bytes()?;
         while let Some(written) = name {
             let unescaped;
-            let name_text = if written.contains(&b'\\') {
+            let name_text = if has_backslash(written) {
                 unescaped = unescape_name(written, paths);
                 &unescaped
             } else {
@@ -64,12 +73,17 @@ impl Search<'_> {
             }
             let peek = self.parser.peek()?;
             let start = self.parser.current_index();
-            match deeper {
-                // Each level takes a dot of the path, so this bounds the recursion.
-                Some(inner) if peek == Peek::Object && inner.len() < 4096 => {
-                    self.inner_object(inner)?
-                }
-                _ => self.parser.known_skip(peek)?,
+            // Each level takes a dot of the path, so its length bounds the recursion.
+            let inner = deeper.filter(|inner| peek == Peek::Object && inner.len() < 4096);
+            match inner {
+                Some(inner) => self.inner_object(inner)?,
+                None => self.parser.known_skip(peek)?,
+            }
+            if let Some(slots) = &mut self.slots
+                && (inner.is_none() || wanted != 0)
+            {
+                let written = start..self.parser.current_index();
+                slots.push(Slot { written, wanted, on_path: deeper.is_some() });
             }
             while wanted != 0 {
                 self.values[wanted.trailing_zeros() as usize] = start..self.parser.current_index();
@@ -87,10 +101,14 @@ impl Search<'_> {
 }
 
 /// Checks a line, and puts in `values` where each path's value is. False if it has no fields.
-#[inline(always)]
-fn search(paths: &[String], line: &[u8], values: &mut [Range<usize>]) -> Result<bool, JiterError> {
+fn search(
+    paths: &[String],
+    line: &[u8],
+    values: &mut [Range<usize>],
+    slots: Option<&mut Vec<Slot>>,
+) -> Result<bool, JiterError> {
     // Python writes NaN and Infinity unless told not to.
-    let mut search = Search { paths, parser: Jiter::new(line).with_allow_inf_nan(), values };
+    let mut search = Search { paths, parser: Jiter::new(line).with_allow_inf_nan(), values, slots };
     match search.parser.peek()? {
         Peek::Object => search.object(b"")?,
         peek if peek == Peek::Null || paths.is_empty() => search.parser.known_skip(peek)?,
@@ -105,11 +123,17 @@ fn search(paths: &[String], line: &[u8], values: &mut [Range<usize>]) -> Result<
 fn without_surrogates(line: &[u8]) -> Vec<u8> {
     let mut copy = line.to_vec();
     for at in memchr::memmem::find_iter(line, br"\u") {
-        if let Some(digit @ (b'd' | b'D')) = copy.get_mut(at + 2) {
+        if let Some([digit @ (b'd' | b'D'), b'8'..=b'f']) = copy.get_mut(at + 2..at + 4) {
             *digit = b'e';
         }
     }
     copy
+}
+
+/// For short texts this beats a call of `memchr`.
+#[inline(always)]
+fn has_backslash(text: &[u8]) -> bool {
+    text.iter().fold(false, |found, &byte| found | (byte == b'\\'))
 }
 
 /// A name with escapes, as text. One too long to be in any path is left as it is.
@@ -139,37 +163,52 @@ impl Fields {
     /// A line's search keeps a bit for each path.
     pub const MOST: usize = 64;
 
-    pub fn new(paths: &[String]) -> Self {
-        Self { paths: paths.to_vec() }
+    pub fn new(paths: &[String], raw: bool) -> Self {
+        Self { paths: paths.to_vec(), raw }
     }
 
-    /// Adds the `record` that holds this `line`. Without paths, the line is its own key.
+    /// Finds the values in a line that the template doesn't fit.
+    #[inline(never)]
+    fn parse(&self, line: &[u8], scratch: &mut Scratch, keys: &KeyMaker) -> Result<(), Refusal> {
+        let Scratch { values, template, .. } = scratch;
+        values.fill(0..0);
+        let mut slots = template.miss(line).then(Vec::new);
+        let has_fields = match search(&self.paths, line, values, slots.as_mut()) {
+            Ok(has_fields) => {
+                slots.inspect(|slots| template.learn(line, slots));
+                has_fields
+            }
+            Err(error) if keys.check_room(line.len()).is_err() => {
+                return Err(refusal(&error, line));
+            }
+            Err(_) => search(&self.paths, &without_surrogates(line), values, None)
+                .map_err(|error| refusal(&error, line))?,
+        };
+        match line.trim_ascii_start() {
+            _ if has_fields => Ok(()),
+            [b'[', ..] => Err(ARRAY.into()),
+            _ => Err("the line is not a JSON object".into()),
+        }
+    }
+
+    /// Adds a record whose JSON is at `json` in the chunk. Without paths, that is its own key.
     #[inline(always)]
     pub fn add(
         &self,
+        cpu: Cpu,
         record: Range<usize>,
-        line: &[u8],
-        raw: bool,
+        json: Range<usize>,
         scratch: &mut Scratch,
         signs: &mut Signs,
         keys: &mut KeyMaker,
     ) -> Result<(), Refusal> {
-        let Scratch { values, unescaped } = scratch;
-        values.clear();
-        values.resize(self.paths.len(), 0..0);
-        let has_fields = search(&self.paths, line, values).or_else(|error| {
-            keys.check_room(line.len()).map_err(|_| refusal(&error, line))?;
-            search(&self.paths, &without_surrogates(line), values)
-                .map_err(|error| refusal(&error, line))
-        });
-        if !has_fields? {
-            return Err(if line.trim_ascii_start().starts_with(b"[") {
-                ARRAY
-            } else {
-                "the line is not a JSON object"
-            }
-            .into());
+        let (line, onward) = (&keys.text[json.clone()], &keys.text[json.start..]);
+        scratch.values.resize(self.paths.len(), 0..0);
+        scratch.values.fill(0..0);
+        if scratch.template.read(cpu, onward, line.len(), &mut scratch.values).is_none() {
+            self.parse(line, scratch, keys)?;
         }
+        let Scratch { values, unescaped, .. } = scratch;
         if values.is_empty() {
             return keys.add(record, line);
         }
@@ -177,7 +216,7 @@ impl Fields {
         for (part, written) in values.iter().enumerate() {
             let value = match &line[written.clone()] {
                 b"null" => &line[..0],
-                written @ [b'"', text @ .., b'"'] if text.contains(&b'\\') => {
+                written @ [b'"', text @ .., b'"'] if has_backslash(text) => {
                     keys.check_room(text.len())?;
                     let mut parser = Jiter::new(written);
                     let text =
@@ -188,7 +227,7 @@ impl Fields {
                 }
                 [b'"', text @ .., b'"'] | text => text,
             };
-            if !raw {
+            if !self.raw {
                 signs.check_number(value, part, record.start)?;
                 if value.trim_ascii().len() < value.len() {
                     signs.see(Sign::Padded, 1, record.start);
