@@ -36,9 +36,11 @@ fn sample(structure: &'static str, mut racer: impl Racer, case: Case) -> Sample 
     Sample { structure, case, wrong, probes, bytes: racer.bytes() }
 }
 
+type Measure = fn(&'static str, Case) -> Sample;
+
 /// Returns whether every rate held, to within four standard deviations of sampling error.
 pub fn run(options: &Options) -> io::Result<bool> {
-    let structures: [(&str, fn(&'static str, Case) -> Sample); 3] = [
+    let structures: [(&str, Measure); 3] = [
         ("fixed Bloom", |name, case| {
             sample(name, Batched(Bloom::new(case.keys, case.rate).unwrap()), case)
         }),

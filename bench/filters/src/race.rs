@@ -79,7 +79,8 @@ fn score<R: Racer>(mut racer: R, Case { keys, family, .. }: Case) -> Score {
     assert!(new >= keys / 10 * 9, "too many new keys were called seen");
 
     // Half of the queries, in no pattern, are for keys that were added.
-    let query = |n| if scramble(n) % 2 == 0 { (scramble(n) >> 1) % keys } else { keys + n };
+    let query =
+        |n| if scramble(n).is_multiple_of(2) { (scramble(n) >> 1) % keys } else { keys + n };
     let (mut absent, mut wrong) = (0u64, 0);
     for batch in batches(0..QUERIES, R::STRIDE) {
         let numbers: Vec<u64> = batch.map(query).collect();

@@ -1,4 +1,4 @@
-//! Top-k on Zipf streams, against heavykeeper's three variants with as many cells as ours.
+//! Top-k on Zipf streams, against heavykeeper's three variants with sketches as large as ours.
 
 use std::borrow::Borrow;
 use std::cmp::Reverse;
@@ -51,7 +51,8 @@ where
     K: AsKey + Borrow<Q>,
     Q: Hash + Eq + ToOwned<Owned: Ord + Clone + Hash + ToString> + ?Sized,
 {
-    let cells = TopKSpec::new(k as u32).cells as usize;
+    // Its cells have 16 bytes, and ours 8.
+    let cells = TopKSpec::new(k as u32).cells as usize / 2;
     macro_rules! peer {
         ($variant:ident, $depth:expr) => {
             &|| {

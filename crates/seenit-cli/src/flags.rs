@@ -117,7 +117,7 @@ fn encoding(name: &str) -> Result<&'static Encoding, String> {
         .ok_or("expected a name such as gb18030, big5, shift_jis, windows-1252 or utf-16le".into())
 }
 
-fn memory_size(text: &str) -> Result<u64, String> {
+pub fn memory_size(text: &str) -> Result<u64, String> {
     match size(text)? {
         ..LEAST_MEMORY => Err(format!("the least is {}M", LEAST_MEMORY >> 20)),
         bytes => Ok(bytes),

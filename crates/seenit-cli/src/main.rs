@@ -7,8 +7,10 @@ mod input;
 mod output;
 mod pack;
 mod pipeline;
+mod quantity;
 mod records;
 mod report;
+mod sets;
 mod system;
 mod unpack;
 

@@ -2,6 +2,7 @@
 
 pub mod bitmap;
 mod bloom;
+mod counter;
 pub mod cpu;
 mod cuckoo;
 mod decimal;
@@ -26,6 +27,7 @@ mod window;
 
 pub use bitmap::Bitmap;
 pub use bloom::Bloom;
+pub use counter::Counter;
 pub use cuckoo::Cuckoo;
 pub use encoding::Encode;
 pub use error::{Error, Result, Stopped};

@@ -30,8 +30,10 @@ pub struct Workload {
     /// The bytes that the structure may have.
     pub memory: Option<u64>,
     /// The false-positive rate that is acceptable. Without it, filters are planned at the lowest
-    /// rate that fits `memory`, or at 1% if there is no limit.
+    /// rate that fits `memory`, or at 1% if there is no limit or none fits.
     pub rate: Option<f64>,
+    /// The keys that a growing filter has room for at first.
+    pub first_capacity: u64,
 }
 
 /// A way to hold the keys.
@@ -102,7 +104,8 @@ const MODEL_KEYS: u64 = 1 << 19;
 impl Workload {
     /// So many distinct keys of 64 bytes, such as URLs, with no limit on memory.
     pub fn new(keys: u64) -> Self {
-        Self { keys, max_key: None, key_bytes: 64, memory: None, rate: None }
+        let first_capacity = FilterSpec::growing(0.01).capacity;
+        Self { keys, max_key: None, key_bytes: 64, memory: None, rate: None, first_capacity }
     }
 
     /// Works out each structure's cost. It takes a few hundredths of a second.
@@ -124,14 +127,13 @@ impl Workload {
         let (structure, bytes) = self.exact()?;
         let mut choices = vec![choice(structure, bytes, 0.0)];
 
-        let rate = self
-            .rate
-            .unwrap_or_else(|| self.memory.map_or(0.01, |memory| self.lowest_rate(memory)));
+        let rate = self.rate.or_else(|| self.lowest_rate(self.memory?)).unwrap_or(0.01);
         let fixed = FilterSpec::fixed(self.keys, rate);
-        fixed.check()?;
+        let growing = FilterSpec { capacity: self.first_capacity, ..FilterSpec::growing(rate) };
+        fixed.check().and(growing.check())?;
         let filters = [
             (Structure::FixedBloom, Bloom::bytes_for(fixed, self.keys)),
-            (Structure::GrowingBloom, Bloom::bytes_for(FilterSpec::growing(rate), self.keys)),
+            (Structure::GrowingBloom, Bloom::bytes_for(growing, self.keys)),
             (Structure::Cuckoo, Cuckoo::bytes_for(fixed, self.keys)),
         ];
         choices.extend(
@@ -143,7 +145,7 @@ impl Workload {
     }
 
     /// The lowest rate of two digits, from 1e-9 to 0.1, at which a fixed Bloom filter fits.
-    fn lowest_rate(&self, memory: u64) -> f64 {
+    fn lowest_rate(&self, memory: u64) -> Option<f64> {
         let rates = (2..=10).rev().flat_map(|zeros| {
             (10..100).map(move |digits| f64::from(digits) / 10u64.pow(zeros) as f64)
         });
@@ -151,7 +153,7 @@ impl Workload {
         let size = |rate| Bloom::bytes_for(FilterSpec::fixed(self.keys, rate), self.keys);
         let too_large =
             rates.partition_point(|&rate| !size(rate).is_ok_and(|bytes| bytes <= memory));
-        rates[too_large.min(rates.len() - 1)]
+        rates.get(too_large).copied()
     }
 
     fn exact(&self) -> Result<(Structure, u64)> {

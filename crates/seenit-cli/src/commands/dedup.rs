@@ -1,11 +1,12 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use seenit_store::{CappedSet, Verdict};
+use seenit_store::Verdict;
 
 use crate::flags::ReadFlags;
 use crate::output::Output;
 use crate::pipeline::Pipeline;
+use crate::sets::SetFlags;
 
 /// Print the first record of each key, in input order
 #[derive(clap::Args)]
@@ -21,15 +22,18 @@ pub struct Dedup {
 
     #[command(flatten)]
     read: ReadFlags,
+
+    #[command(flatten)]
+    set: SetFlags,
 }
 
 impl Dedup {
     pub fn run(self) -> Result<()> {
         let pipeline = Pipeline::new(&self.read)?;
-        let set = CappedSet::new(pipeline.budget().set_limits());
+        let set = self.set.open(pipeline.budget())?;
         let wanted = if self.repeats { Verdict::SEEN } else { Verdict::NEW };
         let mut output = Output::open(self.output.as_deref())?;
-        let tally = pipeline.print(&set, wanted, &mut output)?;
+        let tally = self.set.explain(pipeline.print(&*set, wanted, &mut output))?;
         output.finish()?;
         let kept = if self.repeats { tally.repeats() } else { tally.read - tally.repeats() };
         pipeline.summarize(&[("read", tally.read), ("kept", kept), ("dropped", tally.read - kept)]);

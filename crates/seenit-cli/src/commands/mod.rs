@@ -2,6 +2,8 @@
 
 mod count;
 mod dedup;
+mod plan;
+mod top;
 
 use std::process::ExitCode;
 
@@ -11,6 +13,8 @@ use anyhow::Result;
 pub enum Command {
     Dedup(dedup::Dedup),
     Count(count::Count),
+    Top(top::Top),
+    Plan(plan::Plan),
 }
 
 impl Command {
@@ -18,6 +22,8 @@ impl Command {
         match self {
             Command::Dedup(command) => command.run()?,
             Command::Count(command) => command.run()?,
+            Command::Top(command) => command.run()?,
+            Command::Plan(command) => command.run()?,
         }
         Ok(ExitCode::SUCCESS)
     }

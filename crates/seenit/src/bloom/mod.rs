@@ -29,7 +29,7 @@ use sizing::Shape;
 pub struct Bloom {
     /// The layer that takes new keys.
     newest: Layer,
-    /// Full layers, oldest first.
+    /// The layers that take no more keys, oldest first.
     older: Vec<Layer>,
     hasher: Hasher,
     cpu: Cpu,
@@ -133,8 +133,19 @@ impl Bloom {
 
     #[cold]
     fn grow(&mut self) -> Result<()> {
-        let (index, capacity) = (self.layers(), next_capacity(&self.spec, self.newest.capacity)?);
-        let shape = Shape::of_layer(&self.spec, index, capacity, self.capacity())?;
+        self.grow_by(next_capacity(&self.spec, self.newest.capacity)?)
+    }
+
+    /// Adds a layer for `capacity` keys now, which takes all new keys from here on.
+    /// When the usual next layer is refused for its size, a smaller one may still fit.
+    pub fn grow_by(&mut self, capacity: u64) -> Result<()> {
+        if !self.spec.grows() || capacity == 0 {
+            return Err(Error::BadArgument(
+                "only a growing filter takes a layer, of at least 1 key",
+            ));
+        }
+        let index = self.layers();
+        let shape = Shape::of_layer(&self.spec, index, capacity, self.len())?;
         let layer = Layer::new(index, shape, capacity, self.memory())?;
         self.older.push(mem::replace(&mut self.newest, layer));
         self.shortcut = Shortcut::None;
@@ -234,7 +245,7 @@ impl Bloom {
 
     /// How many keys fit before the filter is full or grows again.
     pub fn capacity(&self) -> u64 {
-        self.all_layers().fold(0, |sum, layer| sum.saturating_add(layer.capacity))
+        self.older.iter().fold(self.newest.capacity, |sum, layer| sum.saturating_add(layer.len))
     }
 
     /// The number of layers: 1 until the filter grows.

@@ -21,11 +21,14 @@ impl Hasher {
             #[inline(always)]
             |key| match key {
                 Key::Int(number) => mix(number ^ self.secrets.seed),
-                Key::Bytes(bytes) => {
-                    rapidhash_v3_inline::<true, false, false>(bytes, &self.secrets)
-                }
+                Key::Bytes(text) => self.hash_text(text),
             },
         )
+    }
+
+    #[inline(always)]
+    pub(crate) fn hash_text(&self, text: &[u8]) -> u64 {
+        rapidhash_v3_inline::<true, false, false>(text, &self.secrets)
     }
 
     /// The hash without its last round, for a caller that multiplies it again anyway.

@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::hash::{mix, reduce};
 use crate::memory::Buffer;
-use crate::{Memory, Result};
+use crate::{Memory, Result, cpu};
 
 /// An entry, or a gap if `value` is 0.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -69,6 +69,28 @@ impl WordMap {
     #[inline(always)]
     pub(crate) fn get(&self, key: u64) -> u64 {
         if self.len == 0 { 0 } else { self.slots[self.find(key)].value }
+    }
+
+    #[inline(always)]
+    pub(crate) fn prefetch(&self, key: u64) {
+        cpu::prefetch(self.slots.as_ptr().wrapping_add(self.home(key)));
+    }
+
+    /// The value in the first slot that a search for `key` reads: most likely its own, if it has one.
+    #[inline(always)]
+    pub(crate) fn first_value(&self, key: u64) -> u64 {
+        self.slots.get(self.home(key)).map_or(0, |slot| slot.value)
+    }
+
+    /// Adds 1 to the key's value, unless it is missing. Says which.
+    #[inline(always)]
+    pub(crate) fn raise(&mut self, key: u64) -> bool {
+        self.len > 0 && {
+            let at = self.find(key);
+            let value = &mut self.slots[at].value;
+            *value += u64::from(*value != 0);
+            *value != 0
+        }
     }
 
     /// Makes room for `len` entries in all.

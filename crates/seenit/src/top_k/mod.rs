@@ -32,7 +32,7 @@ pub struct TopKSpec {
 impl TopKSpec {
     /// Settings that suit a list of `k` keys.
     pub fn new(k: u32) -> Self {
-        Self { k, cells: (32 * u64::from(k)).max(1024), decay: 0.9, seed: 0 }
+        Self { k, cells: (64 * u64::from(k)).max(1024), decay: 0.9, seed: 0 }
     }
 
     fn check(&self) -> Result<()> {

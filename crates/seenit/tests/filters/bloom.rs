@@ -69,3 +69,12 @@ fn the_estimate_covers_every_layer() {
     let estimate = holding(FilterSpec::growing(1e-3), 0..50_000).estimated_len();
     assert!(estimate.abs_diff(50_000) < 500, "{estimate}");
 }
+
+#[test]
+fn a_layer_of_any_size_can_be_added_early() {
+    let mut filter = holding(FilterSpec::growing(1e-6), 0..10);
+    filter.grow_by(3).unwrap();
+    assert_eq!((filter.layers(), filter.capacity()), (2, 13));
+    assert!((0..20).all(|key| filter.insert(key) == Ok(key >= 10)));
+    assert!(filter.grow_by(0).is_err() && Bloom::new(10, 0.1).unwrap().grow_by(3).is_err());
+}
