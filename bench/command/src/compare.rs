@@ -17,6 +17,9 @@ use crate::measure::{self, Usage, show, verdict};
 use crate::peers::{Files, Peer};
 use crate::rows::{self, ROWS, Row};
 
+/// A smaller input is over too soon for one run to say much.
+const SMALL: u64 = 1 << 20;
+
 #[derive(Args)]
 pub struct Options {
     /// The rows to run [default: all]
@@ -31,6 +34,9 @@ pub struct Options {
     /// Runs of each contender; inputs under 1 MiB get 100 times as many
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..))]
     runs: u16,
+    /// Don't touch memory before each run. A virtual machine may have to get it back from its host
+    #[arg(long)]
+    cold: bool,
     /// Make the inputs and their answers, and time nothing
     #[arg(long)]
     prepare: bool,
@@ -94,7 +100,8 @@ impl<'a> Prepared<'a> {
     }
 
     /// Runs a contender once and checks what it wrote.
-    fn time(&self, peer: Peer, program: &Path, places: &Places) -> Result<Usage> {
+    fn time(&self, peer: Peer, program: &Path, options: &Options) -> Result<Usage> {
+        let places = &options.places;
         let expected = self.expected(peer.check(self.row))?;
         let scratch = tempfile::tempdir_in(places.data()?)?;
         let seenit = &places.seenit()?;
@@ -102,6 +109,12 @@ impl<'a> Prepared<'a> {
         let files = Files { seenit, input: &self.input, output: &output, temp: scratch.path() };
         let mut command = peer.command(program, self.row, &files)?;
         command.stderr(File::create(&log)?);
+        let size = self.input.metadata()?.len();
+        if size >= SMALL && !options.cold {
+            // Room for the hungriest peer's tables, and for the output's page cache.
+            let bytes = (5 * size).min(3 << 30);
+            ensure!(crate::this_program()?.args(["warm", &bytes.to_string()]).status()?.success());
+        }
         let started = Instant::now();
         let usage = measure::finish(command.spawn()?, started)
             .with_context(|| fs::read_to_string(&log).unwrap_or_default())?;
@@ -154,13 +167,13 @@ pub fn run(options: &Options) -> Result<()> {
 fn race(prepared: &Prepared, contenders: &[(Peer, PathBuf)], options: &Options) -> Result<String> {
     let row = prepared.row;
     // Reading the input puts it in the page cache.
-    let small = io::copy(&mut File::open(&prepared.input)?, &mut io::sink())? < 1 << 20;
+    let small = io::copy(&mut File::open(&prepared.input)?, &mut io::sink())? < SMALL;
     let mut runs: Vec<Option<Vec<Usage>>> = vec![Some(Vec::new()); contenders.len()];
     for _ in 0..u32::from(options.runs) * if small { 100 } else { 1 } {
         for ((peer, program), slot) in contenders.iter().zip(&mut runs) {
             let Some(so_far) = slot else { continue };
             let label = format!("{}: {}", row.name, peer.name());
-            match prepared.time(*peer, program, &options.places) {
+            match prepared.time(*peer, program, options) {
                 Ok(usage) if small => so_far.push(usage),
                 Ok(usage) => {
                     eprintln!("{label}: {}, {:.2} s of CPU", show(usage), usage.cpu_seconds);

@@ -2,11 +2,13 @@
 
 mod records;
 mod shuffle;
+mod warm;
 
 use std::io::{self, Write};
 
 pub use records::Layout;
 use shuffle::{Permutation, mix};
+pub use warm::warm_memory;
 
 /// What each line holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]

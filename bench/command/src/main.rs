@@ -52,6 +52,9 @@ enum Command {
     /// Writes the first occurrence of each line of a file, by way of a plain hash set
     #[command(hide = true)]
     Reference { file: PathBuf },
+    /// Touches this much memory and frees it
+    #[command(hide = true)]
+    Warm { bytes: usize },
 }
 
 const SEED: u64 = 1;
@@ -100,6 +103,7 @@ fn main() -> Result<()> {
         Command::Compare(options) => compare::run(&options),
         Command::Headline(options) => headline::run(&options),
         Command::Reference { file } => answer::write_reference(&file, io::stdout().lock()),
+        Command::Warm { bytes } => Ok(seenit_bench::warm_memory(bytes)?),
         Command::Generate { kind, layout, lines, distinct, seed, first } => {
             let input = Input { kind, layout, lines, distinct: distinct.unwrap_or(lines), seed };
             // `Stdout` would search every batch for its last line end.

@@ -7,9 +7,10 @@ use std::time::Instant;
 use hashbrown::HashSet;
 use roaring::{RoaringBitmap, RoaringTreemap};
 use seenit::{IntSet, KeySet};
-use seenit_bench::{Input, Kind, Layout};
+use seenit_bench::{Input, Kind, Layout, warm_memory};
 
 const ROUNDS: usize = 3;
+const WARM_BYTES_A_KEY: usize = 128;
 const BATCH: usize = 4096;
 /// One key in this many is a repeat, so that a set which calls everything new is caught.
 const REPEAT_EVERY: u64 = 1000;
@@ -105,6 +106,7 @@ fn race(row: &str, contenders: &[Contender], keys: usize, distinct: usize) {
         for (contender, runs) in contenders.iter().zip(&mut runs) {
             // One round settles a contender that takes this long.
             if runs.iter().all(|run| run.seconds < 4.0) {
+                warm_memory(WARM_BYTES_A_KEY * keys).expect("the peers need this much too");
                 runs.push((contender.run)());
             }
         }
