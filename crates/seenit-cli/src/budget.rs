@@ -1,6 +1,7 @@
 //! Divides `--memory` between the program, the chunks in flight and the set.
 
 use std::path::PathBuf;
+use std::thread::available_parallelism;
 
 use anyhow::{Context, Result, ensure};
 use seenit_store::{Limits, Scratch};
@@ -20,6 +21,8 @@ const LONG_RECORD_BYTES: usize = MOST_RECORD_BYTES + 2 * MIB;
 /// A chunk of two-byte lines needs this many times its size for keys, verdicts and output.
 const CHUNK_OVERHEAD: usize = 28;
 const MOST_THREADS: usize = 16;
+/// Up to this much input, a second thread or a larger buffer costs more than it saves.
+pub const SOLO_BYTES: usize = 128 << 10;
 
 pub struct Budget {
     cap: usize,
@@ -34,14 +37,17 @@ pub struct Budget {
 }
 
 impl Budget {
-    pub fn new(flags: &ResourceFlags) -> Result<Self> {
+    /// `input_bytes` is the size of the input, if that is known.
+    pub fn new(flags: &ResourceFlags, input_bytes: Option<u64>) -> Result<Self> {
         let cap = flags.memory.unwrap_or_else(|| (system::memory_allowed() / 2).max(LEAST_MEMORY));
         let cap = usize::try_from(cap).unwrap_or(usize::MAX);
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let small = input_bytes.is_some_and(|bytes| bytes <= SOLO_BYTES as u64);
+        let cores = if small { 1 } else { available_parallelism().map_or(1, usize::from) };
         let threads = cores.min(MOST_THREADS).min(cap / (32 * MIB));
         // Spare chunks keep the other threads busy while one grows a table or waits to write.
         let chunks = if threads == 1 { 1 } else { 2 * threads + 4 };
-        let chunk_bytes = (cap / 16 / chunks / CHUNK_OVERHEAD).min(256 << 10);
+        let chunk_bytes =
+            (cap / 16 / chunks / CHUNK_OVERHEAD).min(if small { 16 << 10 } else { 256 << 10 });
         let scratch = Scratch::new(temp_dir(flags)?, (cap / 4096).min(64 << 10));
         Ok(Self { cap, reserved: 0, threads, chunks, chunk_bytes, scratch })
     }

@@ -48,8 +48,9 @@ impl Pipeline {
     /// Checks the flags and the inputs, and reads nothing yet.
     pub fn new(flags: &ReadFlags) -> Result<Self> {
         let inputs = Input::list(&flags.files)?;
-        let report = Report::new(&flags.resources, inputs.iter().map(Input::size).sum());
-        let mut budget = Budget::new(&flags.resources)?;
+        let input_bytes = inputs.iter().map(Input::size).sum();
+        let report = Report::new(&flags.resources, input_bytes);
+        let mut budget = Budget::new(&flags.resources, input_bytes)?;
         let format = Arc::new(Format::new(&flags.records, &inputs, &mut budget)?);
         Ok(Self { inputs, format, budget, report })
     }

@@ -1,7 +1,8 @@
 //! Keeps every core busy while reading, each lane of the set, and writing each stay in order.
 //!
-//! A few chunks are in flight. Each worker takes whichever step is due, nearest the output first,
-//! so a worker never waits for input while there is something to print.
+//! A few chunks are in flight. A worker first moves on the chunks that it read itself, since their
+//! bytes are in its cache; then reads another; and only then helps with other workers' chunks.
+//! So no chunk waits to be printed while every worker waits for input.
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -12,11 +13,8 @@ use anyhow::{Error, Result};
 use seenit_store::{Ledger, Verdict};
 
 use super::chunk::Chunk;
-use crate::budget::Budget;
+use crate::budget::{Budget, SOLO_BYTES};
 use crate::records::Reader;
-
-/// The first worker reads this much alone, so that a small input starts no thread.
-const SOLO_BYTES: usize = 128 << 10;
 
 type Deliver<'a> = &'a mut (dyn FnMut(&Chunk) -> Result<()> + Send);
 
@@ -38,6 +36,12 @@ enum Stage {
     Concluded(Arc<Chunk>),
 }
 
+/// A chunk in flight, and the worker that read it.
+struct Flight {
+    owner: usize,
+    stage: Stage,
+}
+
 enum Step<'a> {
     Read(Reader<'a>, Arc<Chunk>),
     Stage { lane: usize, number: usize, chunk: Arc<Chunk> },
@@ -57,9 +61,10 @@ struct State<'a> {
     deliver: Option<Deliver<'a>>,
     lanes: Vec<Lane>,
     /// The chunks in flight, the first of which is number `delivered`.
-    window: VecDeque<Stage>,
+    window: VecDeque<Flight>,
     delivered: usize,
-    spare: Vec<Arc<Chunk>>,
+    /// Idle chunks, each with its last owner.
+    spare: Vec<(usize, Arc<Chunk>)>,
     /// Reading pauses while an oversized chunk is in flight, as memory allows for only one.
     oversized: bool,
     bytes_read: usize,
@@ -112,27 +117,46 @@ impl<'a> State<'a> {
     }
 
     fn next_step(&mut self, worker: usize, most_chunks: usize) -> Option<Step<'a>> {
-        if let (Some(Stage::Concluded(_)), Some(_)) = (self.window.front(), &self.deliver) {
+        self.due_step(|owner| owner == worker)
+            .or_else(|| self.read_step(worker, most_chunks))
+            .or_else(|| self.due_step(|_| true))
+    }
+
+    /// The step nearest the output, among the chunks whose owner passes `chosen`.
+    fn due_step(&mut self, chosen: impl Fn(usize) -> bool) -> Option<Step<'a>> {
+        let stage = |number: usize| {
+            self.window
+                .get(number - self.delivered)
+                .filter(|flight| chosen(flight.owner))
+                .map(|flight| &flight.stage)
+        };
+        if let (Some(Stage::Concluded(_)), Some(_)) = (stage(self.delivered), &self.deliver) {
             return Some(Step::Deliver(self.deliver.take()?, self.take_chunk(self.delivered)));
         }
-        // Starting from its own lane keeps that lane's directory in a worker's cache.
-        for lane in (0..self.lanes.len()).map(|offset| (worker + offset) % self.lanes.len()) {
-            let Lane { next: number, busy } = self.lanes[lane];
-            if let (false, Some(Stage::Dealt(chunk))) =
-                (busy, self.window.get(number - self.delivered))
-            {
-                self.lanes[lane].busy = true;
-                return Some(Step::Stage { lane, number, chunk: chunk.clone() });
-            }
-        }
+        let free_lanes = self.lanes.iter().enumerate().filter(|(_, lane)| !lane.busy);
+        let due = free_lanes.filter_map(|(lane, &Lane { next, .. })| match stage(next)? {
+            Stage::Dealt(chunk) => Some((next, lane, chunk)),
+            _ => None,
+        });
+        let (number, lane, chunk) = due.min_by_key(|&(number, ..)| number)?;
+        let chunk = chunk.clone();
+        self.lanes[lane].busy = true;
+        Some(Step::Stage { lane, number, chunk })
+    }
+
+    fn read_step(&mut self, worker: usize, most_chunks: usize) -> Option<Step<'a>> {
         if self.oversized || self.window.len() == most_chunks {
             return None;
         }
-        Some(Step::Read(self.reader.take()?, self.spare.pop().unwrap_or_default()))
+        let reader = self.reader.take()?;
+        let own = self.spare.iter().rposition(|&(owner, _)| owner == worker);
+        let none_left_to_make = self.window.len() + self.spare.len() == most_chunks;
+        let reused = own.or(none_left_to_make.then_some(0)).map(|at| self.spare.remove(at).1);
+        Some(Step::Read(reader, reused.unwrap_or_default()))
     }
 
     fn stage_of(&mut self, number: usize) -> &mut Stage {
-        &mut self.window[number - self.delivered]
+        &mut self.window[number - self.delivered].stage
     }
 
     fn take_chunk(&mut self, number: usize) -> Arc<Chunk> {
@@ -174,7 +198,7 @@ impl<'a> Shared<'a> {
             };
             drop(state);
             match step {
-                Step::Read(reader, chunk) => self.read(reader, chunk),
+                Step::Read(reader, chunk) => self.read(worker, reader, chunk),
                 Step::Stage { lane, number, chunk } => self.stage(lane, number, chunk),
                 Step::Deliver(deliver, chunk) => self.deliver(deliver, chunk),
             }
@@ -182,7 +206,7 @@ impl<'a> Shared<'a> {
         }
     }
 
-    fn read(&self, mut reader: Reader<'a>, mut chunk: Arc<Chunk>) {
+    fn read(&self, worker: usize, mut reader: Reader<'a>, mut chunk: Arc<Chunk>) {
         if !reader.fill(&mut exclusive(&mut chunk).records) {
             return self.update(|state| state.input_ended = true);
         }
@@ -190,7 +214,7 @@ impl<'a> Shared<'a> {
             state.reader = Some(reader);
             state.oversized = chunk.records.oversized;
             state.bytes_read = state.bytes_read.saturating_add(chunk.records.len());
-            state.window.push_back(Stage::Taken);
+            state.window.push_back(Flight { owner: worker, stage: Stage::Taken });
             state.delivered + state.window.len() - 1
         });
         exclusive(&mut chunk).prepare(self.job.set);
@@ -219,10 +243,10 @@ impl<'a> Shared<'a> {
         let reusable = Some(chunk).filter(|chunk| !chunk.records.oversized);
         self.update(|state| {
             state.deliver = Some(deliver);
-            state.window.pop_front();
+            let owner = state.window.pop_front().map(|flight| flight.owner);
             state.delivered += 1;
             state.oversized &= reusable.is_some();
-            state.spare.extend(reusable);
+            state.spare.extend(owner.zip(reusable));
         });
     }
 

@@ -4,8 +4,12 @@
 //! it. The few keys that this doesn't settle are done afterwards, in order. That changes no
 //! verdict: if a key is unsettled, so is each later copy of it.
 
+use std::ops::Deref;
+
 use super::IntSet;
-use super::leaf::Place;
+use super::directory::Finder;
+use super::leaf::{Leaf, Place};
+use super::mixer::Mixer;
 use crate::Stopped;
 use crate::cpu::{Cpu, prefetch};
 use crate::line::{Line, ones};
@@ -15,72 +19,58 @@ const PASS: usize = 2048;
 /// Lines are asked for in bursts of this many. A prefetch holds up later instructions until its
 /// page walk is done, so walks overlap only if the prefetches stand close together.
 const BURST: usize = 64;
-/// How many bursts ahead.
-const AHEAD: usize = 2;
 
-/// Where a key belongs.
-#[derive(Clone, Copy)]
-struct Target {
-    leaf: usize,
-    place: Place,
-    line: *const Line,
+/// Where each key of a burst belongs.
+struct Burst {
+    leaves: [usize; BURST],
+    places: [Place; BURST],
+    lines: [*const Line; BURST],
 }
 
-/// Working space for one pass.
-#[derive(Default)]
-struct Pass {
-    targets: Vec<Target>,
-    unsettled: Vec<u16>,
+impl Burst {
+    const EMPTY: Self =
+        Self { leaves: [0; BURST], places: [Place::NONE; BURST], lines: [std::ptr::null(); BURST] };
+
+    /// Short loops overlap more keys than one long one.
+    #[inline(always)]
+    fn fetch(&mut self, leaves: &[Leaf], finder: Finder, mixer: Mixer, keys: &[u64]) {
+        finder.find_many(keys, &mut self.leaves);
+        for (i, &key) in keys.iter().take(BURST).enumerate() {
+            let leaf = &leaves[self.leaves[i]];
+            self.places[i] = leaf.place(&mixer, key);
+            self.lines[i] = leaf.line(self.places[i]);
+        }
+        self.lines[..keys.len()].iter().for_each(|&line| prefetch(line));
+    }
 }
 
-impl Pass {
-    #[inline(always)]
-    fn aim(&mut self, set: &IntSet, keys: &[u64]) {
-        let (finder, leaves, mixer) = (set.directory.finder(), &set.leaves[..], set.mixer);
-        self.targets.resize(
-            keys.len(),
-            Target { leaf: 0, place: Place::default(), line: std::ptr::null() },
-        );
-        // Two short loops overlap more keys than one long one.
-        for (target, &key) in self.targets.iter_mut().zip(keys) {
-            target.leaf = finder.find(key);
+/// Calls `glance` with each key's leaf and place, once its line has arrived, for a verdict and
+/// whether that is settled. Returns the unsettled rows, with their next lines on the way.
+#[inline(always)]
+fn sweep<L: Deref<Target = [Leaf]>>(
+    (mut leaves, finder, mixer): (L, Finder, Mixer),
+    keys: &[u64],
+    verdicts: &mut [bool],
+    glance: impl Fn(&mut L, usize, Place) -> (bool, bool),
+) -> Vec<usize> {
+    let (mut bursts, mut unsettled) = ([Burst::EMPTY; 2], Vec::new());
+    let mut keys = keys.chunks(BURST);
+    bursts[0].fetch(&leaves, finder, mixer, keys.next().unwrap_or_default());
+    for (number, verdicts) in verdicts.chunks_mut(BURST).enumerate() {
+        bursts[(number + 1) % 2].fetch(&leaves, finder, mixer, keys.next().unwrap_or_default());
+        let (burst, mut open) = (&bursts[number % 2], 0);
+        for (i, verdict) in verdicts.iter_mut().take(BURST).enumerate() {
+            let settled;
+            (*verdict, settled) = glance(&mut leaves, burst.leaves[i], burst.places[i]);
+            open |= u64::from(!settled) << i;
         }
-        for (target, &key) in self.targets.iter_mut().zip(keys) {
-            let leaf = &leaves[target.leaf];
-            target.place = leaf.place(&mixer, key);
-            target.line = leaf.line(target.place);
+        for i in ones(open) {
+            prefetch(burst.lines[i].wrapping_add(1));
+            prefetch(burst.lines[i].wrapping_add(2));
+            unsettled.push(number * BURST + i);
         }
     }
-
-    /// Calls `glance` for each key with its verdict, once its line has arrived. Returns the rows
-    /// that this didn't settle, with their next lines on the way.
-    #[inline(always)]
-    fn sweep(
-        &mut self,
-        verdicts: &mut [bool],
-        mut glance: impl FnMut(Target, &mut bool) -> bool,
-    ) -> &[u16] {
-        let (targets, unsettled) = (&self.targets[..], &mut self.unsettled);
-        unsettled.clear();
-        let (first, later) = targets.split_at(targets.len().min(AHEAD * BURST));
-        first.iter().for_each(|target| prefetch(target.line));
-        let mut later = later.chunks(BURST);
-        for (burst, (targets, verdicts)) in
-            targets.chunks(BURST).zip(verdicts.chunks_mut(BURST)).enumerate()
-        {
-            later.next().unwrap_or_default().iter().for_each(|target| prefetch(target.line));
-            let mut open = 0;
-            for (i, (&target, verdict)) in targets.iter().zip(verdicts).enumerate() {
-                open |= u64::from(!glance(target, verdict)) << i;
-            }
-            for i in ones(open) {
-                prefetch(targets[i].line.wrapping_add(1));
-                prefetch(targets[i].line.wrapping_add(2));
-                unsettled.push((burst * BURST + i) as u16);
-            }
-        }
-        unsettled
-    }
+    unsettled
 }
 
 impl IntSet {
@@ -98,11 +88,10 @@ impl IntSet {
         if self.leaves.is_empty() && !keys.is_empty() {
             self.grow(0).map_err(|cause| Stopped { done: 0, cause })?;
         }
-        let mut pass = Pass::default();
         for (number, (keys, new)) in keys.chunks(PASS).zip(new.chunks_mut(PASS)).enumerate() {
             let inserted = Cpu::best().run(
                 #[inline(always)]
-                |cpu| self.insert_pass(cpu, &mut pass, keys, new),
+                |cpu| self.insert_pass(cpu, keys, new),
             );
             if let Err(stop) = inserted {
                 // The settled keys ran ahead. Those after the refused key must not count.
@@ -125,11 +114,10 @@ impl IntSet {
         if self.leaves.is_empty() {
             return found.fill(false);
         }
-        let mut pass = Pass::default();
         for (keys, found) in keys.chunks(PASS).zip(found.chunks_mut(PASS)) {
             Cpu::best().run(
                 #[inline(always)]
-                |cpu| self.contains_pass(cpu, &mut pass, keys, found),
+                |cpu| self.contains_pass(cpu, keys, found),
             );
         }
     }
@@ -151,26 +139,20 @@ impl IntSet {
     }
 
     #[inline(always)]
-    fn insert_pass(
-        &mut self,
-        cpu: Cpu,
-        pass: &mut Pass,
-        keys: &[u64],
-        new: &mut [bool],
-    ) -> Result<(), Stopped> {
-        pass.aim(self, keys);
-        let leaves = &mut self.leaves[..];
-        let unsettled = pass.sweep(
+    fn insert_pass(&mut self, cpu: Cpu, keys: &[u64], new: &mut [bool]) -> Result<(), Stopped> {
+        let set = (&mut self.leaves[..], self.directory.finder(), self.mixer);
+        let unsettled = sweep(
+            set,
+            keys,
             new,
             #[inline(always)]
-            |target, new| {
-                let glance = leaves[target.leaf].glance_and_add(cpu, target.place);
-                *new = glance.settled & !glance.found;
-                glance.settled
+            |leaves, leaf, place| {
+                let glance = leaves[leaf].glance_and_add(cpu, place);
+                (glance.settled & !glance.found, glance.settled)
             },
         );
         self.len += u64::from(new.iter().map(|&new| u16::from(new)).sum::<u16>());
-        for row in unsettled.iter().map(|&row| usize::from(row)) {
+        for row in unsettled {
             new[row] =
                 self.insert_with(cpu, keys[row]).map_err(|cause| Stopped { done: row, cause })?;
         }
@@ -178,20 +160,20 @@ impl IntSet {
     }
 
     #[inline(always)]
-    fn contains_pass(&self, cpu: Cpu, pass: &mut Pass, keys: &[u64], found: &mut [bool]) {
-        pass.aim(self, keys);
-        let leaves = &self.leaves[..];
-        let unsettled = pass.sweep(
+    fn contains_pass(&self, cpu: Cpu, keys: &[u64], found: &mut [bool]) {
+        let set = (&self.leaves[..], self.directory.finder(), self.mixer);
+        let unsettled = sweep(
+            set,
+            keys,
             found,
             #[inline(always)]
-            |target, found| {
-                let glance = leaves[target.leaf].glance(cpu, target.place);
-                *found = glance.found;
-                glance.settled
+            |leaves, leaf, place| {
+                let glance = leaves[leaf].glance(cpu, place);
+                (glance.found, glance.settled)
             },
         );
-        for row in unsettled.iter().map(|&row| usize::from(row)) {
-            let leaf = &leaves[self.directory.find(keys[row])];
+        for row in unsettled {
+            let leaf = &self.leaves[self.directory.find(keys[row])];
             found[row] = leaf.contains(cpu, leaf.place(&self.mixer, keys[row]));
         }
     }

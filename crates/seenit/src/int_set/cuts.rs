@@ -3,7 +3,7 @@
 use super::leaf::ALIGN;
 
 /// A stretch is worth a range of its own from one key in this many numbers. That is well inside
-/// where a bitmap wins (one in 77), so that sampling noise seldom cuts in vain.
+/// where a bitmap wins (one in 100), so that sampling noise seldom cuts in vain.
 const DENSE: u64 = 16;
 /// Density is judged over this many gaps between sampled keys.
 const GAPS: usize = 8;
@@ -11,6 +11,16 @@ const GAPS: usize = 8;
 const PIECES: usize = 16;
 /// Where keys come in order, the next bitmap is laid out this many numbers ahead for each key seen.
 const LEAD: u64 = 48;
+
+/// A dense range becomes bitmaps of about this many numbers, 128 KiB. Larger ones wouldn't fit
+/// the gaps that outgrown tables leave in memory.
+const BITMAP_SPAN: u64 = 1 << 20;
+
+/// The cuts that divide a dense range into equal bitmaps.
+pub(super) fn evenly(first: u64, last: u64) -> Vec<u64> {
+    let (lines, pieces) = ((last - first) / ALIGN + 1, (last - first) / BITMAP_SPAN);
+    (1..pieces).map(|piece| first + lines * piece / pieces * ALIGN).collect()
+}
 
 /// What is known of a table that is about to grow.
 pub(super) struct Survey<'a> {

@@ -98,12 +98,30 @@ pub(super) struct Finder<'a> {
 impl Finder<'_> {
     #[inline(always)]
     pub(super) fn find(self, key: u64) -> usize {
-        let cell = (key.saturating_sub(self.origin) >> self.shift).min(self.cells.len() as u64 - 1);
-        let (mut leaf, mut stride) = (self.cells[cell as usize] as usize, self.stride);
+        let mut leaf = [0];
+        self.find_many(&[key], &mut leaf);
+        leaf[0]
+    }
+
+    /// Takes each step of the search for all the keys together.
+    #[inline(always)]
+    pub(super) fn find_many(self, keys: &[u64], leaves: &mut [usize]) {
+        let last_cell = self.cells.len() as u64 - 1;
+        for (leaf, &key) in leaves.iter_mut().zip(keys) {
+            *leaf = self.cells
+                [(key.saturating_sub(self.origin) >> self.shift).min(last_cell) as usize]
+                as usize;
+        }
+        let mut stride = self.stride;
         while stride > 0 {
-            leaf = select_unpredictable(self.lasts[leaf + stride - 1] < key, leaf + stride, leaf);
+            for (leaf, &key) in leaves.iter_mut().zip(keys) {
+                *leaf = select_unpredictable(
+                    self.lasts[*leaf + stride - 1] < key,
+                    *leaf + stride,
+                    *leaf,
+                );
+            }
             stride /= 2;
         }
-        leaf
     }
 }

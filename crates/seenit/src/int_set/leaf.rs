@@ -57,7 +57,7 @@ macro_rules! by_form {
 }
 
 /// Where in its leaf a key belongs. Stale once the leaf is rebuilt.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(super) struct Place {
     line: usize,
     /// The key's hash in a table; its distance from `first` in a bitmap.
@@ -65,6 +65,8 @@ pub(super) struct Place {
 }
 
 impl Place {
+    pub(super) const NONE: Place = Place { line: 0, code: 0 };
+
     /// The word of the line, and the bit of the word, in a bitmap.
     #[inline(always)]
     fn bit(self) -> (usize, u64) {
@@ -72,7 +74,10 @@ impl Place {
     }
 }
 
-/// The smallest form, and its number of lines, for `keys` numbers of at most `largest`.
+/// The form, and its number of lines, for `keys` numbers of at most `largest`.
+///
+/// A bitmap may be a third larger than the table: it is faster and never grows. So the tables of
+/// a range that fills up, and the gaps between them, never take more than its bitmaps will.
 fn plan(largest: u64, keys: usize, fewest_lines: usize) -> (Form, usize) {
     let bits = (largest | 1).ilog2() + 1;
     let table = |form| {
@@ -83,7 +88,7 @@ fn plan(largest: u64, keys: usize, fewest_lines: usize) -> (Form, usize) {
     };
     let table = [Form::Narrow, Form::Middle, Form::Wide].into_iter().find_map(table);
     let table = table.expect("a wide slot holds any hash");
-    if largest / ALIGN < table.1 as u64 {
+    if largest / ALIGN < table.1 as u64 * 4 / 3 {
         (Form::Bitmap, (largest / ALIGN) as usize + 1)
     } else {
         table
@@ -91,7 +96,7 @@ fn plan(largest: u64, keys: usize, fewest_lines: usize) -> (Form, usize) {
 }
 
 impl Leaf {
-    /// An empty leaf for about `keys` keys, in whichever form is smallest.
+    /// An empty leaf for about `keys` keys, as a bitmap or a table.
     pub(super) fn new(
         first: u64,
         last: u64,

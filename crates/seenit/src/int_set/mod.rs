@@ -1,7 +1,7 @@
 //! An exact set of 64-bit integers.
 //!
 //! The integers are cut into ranges, the *leaves*, and each is a bitmap or a compact table,
-//! whichever is smaller. A set starts as one table. A table that must grow first looks at a
+//! as their density calls for. A set starts as one table. A table that must grow first looks at a
 //! sample of its keys, and gives dense stretches a leaf of their own; a large one is cut up.
 
 mod algebra;

@@ -1,7 +1,7 @@
 //! Grows, cuts and shrinks leaves. Each step touches one leaf, and leaves it whole if it fails.
 
 use super::IntSet;
-use super::cuts::Survey;
+use super::cuts::{self, Survey};
 use super::leaf::{BLOCK, Leaf, Place};
 use crate::Result;
 use crate::cpu::{Cpu, prefetch};
@@ -72,8 +72,11 @@ impl IntSet {
         let too_large = keys >= MOST_KEYS;
         // A cut reindexes every leaf, so it waits for enough keys to pay for that.
         let too_small = keys < FEWEST_KEYS_TO_CUT.max(4 * self.leaves.len());
-        if too_small && !too_large || leaf.is_dense() {
+        if too_small && !too_large {
             return Vec::new();
+        }
+        if leaf.is_dense() {
+            return cuts::evenly(leaf.first, leaf.last);
         }
         // A table's first keys are a random sample, since it is ordered by hash.
         let wanted = if too_large { 1024 } else { 64 };
@@ -127,7 +130,7 @@ impl IntSet {
                 .collect::<Result<Vec<Leaf>>>()?;
             let mut blocks = old.blocks(&self.mixer);
             while let Some(keys) = blocks.next() {
-                let (numbers, mut places) = (pieces_of(keys, cuts), [Place::default(); BLOCK]);
+                let (numbers, mut places) = (pieces_of(keys, cuts), [Place::NONE; BLOCK]);
                 for ((&key, &number), place) in keys.iter().zip(&numbers).zip(&mut places) {
                     let piece = &pieces[number as usize];
                     *place = piece.place(&self.mixer, key);
