@@ -16,6 +16,8 @@ pub enum Sign {
     Padded,
     LongRow,
     HeaderAgain,
+    Footer,
+    GuessedHeader,
     NumericHeader,
 }
 
@@ -123,12 +125,23 @@ pub struct Notes {
     /// The first input with UTF-8 keys beyond ASCII, and the first with keys that aren't UTF-8.
     utf8: Option<Arc<Origin>>,
     not_utf8: Option<Arc<Origin>>,
+    /// The input whose latest row so far looks like a footer.
+    footer_in: Option<Arc<Origin>>,
 }
 
 impl Notes {
     /// Takes in a chunk that has this many lines of its input before it.
     pub fn add(&mut self, chunk: &Records, lines_before: u64) {
         let (signs, Some(origin)) = (&chunk.signs, &chunk.origin) else { return };
+        if !chunk.spans.is_empty()
+            && self.footer_in.take().is_some_and(|held| Arc::ptr_eq(&held, origin))
+        {
+            // More rows have come, so that one wasn't the last.
+            self.seen[Sign::Footer as usize].0 -= 1;
+        }
+        if signs.seen[Sign::Footer as usize].0 > 0 {
+            self.footer_in = Some(origin.clone());
+        }
         for ((total, place), &(count, line)) in self.seen.iter_mut().zip(&signs.seen) {
             if *total == 0 && count > 0 {
                 *place = format!("{}:{}", origin.name, lines_before + line as u64 + 1);
@@ -185,6 +198,18 @@ impl Notes {
             "row has more cells than the header",
             "rows have more cells than the header",
             "; a separator that isn't in quotes shifts the columns after it",
+        );
+        tell(
+            Sign::Footer,
+            "last row looks like a total or a code fence",
+            "last rows look like totals or code fences",
+            "; it is a record like any other",
+        );
+        tell(
+            Sign::GuessedHeader,
+            "header was found under what looks like a title",
+            "headers were found under what looks like a title",
+            "; naming a column with -k settles which row it is",
         );
         let no_header = "; use --no-header if the first row is a record";
         tell(Sign::HeaderAgain, "row equals the header", "rows equal the header", no_header);

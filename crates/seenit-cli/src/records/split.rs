@@ -28,10 +28,10 @@ impl Records {
         let origin = self.origin.clone().expect("the chunk has been read");
         let format = &origin.format;
         match &origin.shape {
-            Shape::Table(table)
-                if self.content != Content::Records && table.has_numeric_header() =>
-            {
-                self.signs.see(Sign::NumericHeader, 1, self.lines as usize - 1);
+            Shape::Table(table) if self.content != Content::Records => {
+                if let Some(doubt) = table.header_doubt() {
+                    self.signs.see(doubt, 1, self.lines as usize - 1);
+                }
             }
             _ if self.content != Content::Records => {}
             Shape::Lines if format.spelling.is_plain() => format.lines.split(self),
@@ -121,6 +121,11 @@ impl Records {
         let mut keys = KeyMaker::new(text, &format.spelling, trim, &mut self.found);
         let added =
             table.add_rows(text, limit, searched, &mut self.table, &mut self.signs, &mut keys);
+        if let Some(last) = self.found.spans.last()
+            && table.is_footer(&text[last.start as usize..last.end as usize])
+        {
+            self.signs.see(Sign::Footer, 1, last.start as usize);
+        }
         self.take_found(added.err().or(stop), |text, offset| table.dialect.lines(&text[..offset]));
     }
 

@@ -84,11 +84,35 @@ fn the_header_is_found_under_whatever_stands_above_it() {
             assert_drops("-k NAME", &table, "a;3;y\n");
         }
     }
-    for above in ["\u{feff}", "sep=,\n", "Orders\n", "Orders,,\n", "Exported,today\n\n"] {
-        let table = format!("{above}name,id,v\na,1,x\nb,2,x\na,1,x\n");
-        on_file("count", "t.csv", &table).assert_prints("2\n");
-        on_file("count -k 3", "t.csv", &table).assert_prints("1\n");
+    assert_drops("-k order_id", "# Exported today\nOrder Id\n1\n", "1\n");
+    assert_drops("-k phone", "Our customers\nphone\n1\n", "1\n");
+}
+
+#[test]
+fn a_header_is_found_by_its_shape_when_no_column_is_named() {
+    for rows in ["name,v\na,x\nb,x\na,x\n", "name,v,w,y,z\na,x,1,2,3\nb,x,1,2,3\na,x,1,2,3\n"] {
+        for (command, count) in [("count", "2\n"), ("count -k 1", "2\n"), ("count -k 2", "1\n")] {
+            let under = |above: &str| on_file(command, "t.csv", format!("{above}{rows}"));
+            for above in ["\u{feff}", "sep=,\n", "# Exported: today\n# By: me\n"] {
+                under(above).assert_prints(count);
+            }
+            for above in ["Orders\n", "Orders,\n", ",Values\n", "Orders\n\n"] {
+                under(above).assert_prints_and_says(
+                    count,
+                    "1 header was found under what looks like a title",
+                );
+            }
+        }
     }
+}
+
+#[test]
+fn a_last_row_of_totals_gets_a_message() {
+    let table = "id,v\n1,2\nTotal,2\n\n";
+    on_file("count -k id", "t.csv", table)
+        .assert_prints_and_says("2\n", "looks like a total or a code fence (t.csv:3)");
+    let table = format!("id,v\n{}1,2\n", "Total,2\n".repeat(100_000));
+    on_file("count -k id", "t.csv", table).assert_prints("2\n");
 }
 
 #[test]

@@ -84,12 +84,32 @@ impl<'a> Sample<'a> {
         counted.max().unwrap_or_default()
     }
 
-    /// The header's row, judged by shape alone: the first as long as most, unless the one right
-    /// above is too long for a title.
+    fn written(&self, at: usize) -> &[u8] {
+        self.text[self.rows[at].span.clone()].trim_ascii()
+    }
+
+    /// Whether a row is a comment or opens a code fence. `#id,name` is a header.
+    fn is_remark(&self, at: usize) -> bool {
+        let written = self.written(at);
+        self.rows[at].extent == 1 && (written.starts_with(b"# ") || written.starts_with(b"```"))
+    }
+
+    /// The header's row, judged by shape alone: the first that is as long as most and half full,
+    /// unless the one right above says too much for a title.
     fn likely_header(&self) -> usize {
         let (_, usual) = self.usual(|row| Some(row.extent));
-        let mut at = self.rows.iter().position(|row| row.extent >= usual).unwrap_or(0);
-        while at > 0 && !self.rows[at].after_gap && 2 * self.rows[at - 1].extent >= usual {
+        let half_full = |at: usize| 2 * self.rows[at].variety >= usual && !self.is_remark(at);
+        let long =
+            |&at: &usize| self.rows[at].extent >= usual && self.rows[at].variety >= usual.min(2);
+        let mut at = (0..self.rows.len()).filter(long).find(|&at| half_full(at)).unwrap_or(0);
+        while at > 0 && !self.rows[at].after_gap && half_full(at - 1) {
+            // One word is a title, unless it heads values such as `Smith, John` or `1,5`.
+            let written = self.written(at);
+            let is_value =
+                written.windows(2).any(|pair| pair == b", ") || written[0].is_ascii_digit();
+            if self.rows[at - 1].variety == 1 && self.rows[at].extent > 1 && !is_value {
+                break;
+            }
             at -= 1;
         }
         at
@@ -100,7 +120,11 @@ impl<'a> Sample<'a> {
     fn merit(&self, at: usize) -> Option<impl Ord + use<>> {
         let (row, below) = (&self.rows[at], &self.rows[at + 1..]);
         let gap = self.rows[..=at].iter().rposition(|row| row.after_gap).unwrap_or(0);
-        if self.rows[gap..at].iter().any(|above| above.variety >= row.variety) {
+        let is_title = |above: usize| match self.rows[above].variety {
+            1 if row.width == 1 => self.is_remark(above) || self.written(above).contains(&b' '),
+            variety => variety < row.variety,
+        };
+        if !(gap..at).all(is_title) {
             return None;
         }
         let alike = below.iter().filter(|other| other.width == row.width).count();
@@ -173,16 +197,18 @@ impl<'a> Sample<'a> {
             names,
             listed: self.listed(at),
             by_name,
+            guessed: !by_name && !(0..at).all(|above| self.is_remark(above)),
             numeric: !by_name && first_key.is_some_and(|name| is_digits(&name)),
         }
     }
 }
 
-/// A name without its case, its padding and its invisible marks.
+/// A name without its case, its invisible marks and what stands between its words.
 fn loosely(name: &[u8]) -> Vec<u8> {
     let mut loose = Vec::new();
     let spelled = KeyRules { ignore_case: true, normalize: true }.append(name, &mut loose);
-    spelled.map_or(name, |()| loose.trim_ascii()).to_vec()
+    loose.retain(|byte| !matches!(byte, b' ' | b'_' | b'-'));
+    if spelled.is_ok() && !loose.is_empty() { loose } else { name.to_vec() }
 }
 
 /// The column, from 0, that a number stands for.

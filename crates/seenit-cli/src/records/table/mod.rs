@@ -39,6 +39,8 @@ struct Header {
     by_name: bool,
     /// Whether it looks like a record.
     numeric: bool,
+    /// Whether rows above it were passed over on their shape alone.
+    guessed: bool,
 }
 
 /// What is reused from chunk to chunk.
@@ -91,8 +93,25 @@ impl Table {
         Some(format!("its separator is {ours:?}, but that of {first_name} is {theirs:?}"))
     }
 
-    pub fn has_numeric_header(&self) -> bool {
-        self.header.as_ref().is_some_and(|header| header.numeric)
+    /// Why the row taken as the header may not be it.
+    pub fn header_doubt(&self) -> Option<Sign> {
+        let header = self.header.as_ref()?;
+        header
+            .numeric
+            .then_some(Sign::NumericHeader)
+            .or(header.guessed.then_some(Sign::GuessedHeader))
+    }
+
+    /// Whether a table's last `row` looks like its totals, or the end of a code fence.
+    pub fn is_footer(&self, row: &[u8]) -> bool {
+        let labels = ["```", "total", "totals", "grand total", "sum", "合计", "总计"];
+        let first = row.split(|&byte| Some(byte) == self.dialect.separator).next().unwrap_or(row);
+        let (first, mut unquoted) = (&first[..first.len().min(32)], Vec::new());
+        let first = value(first, false, &mut unquoted);
+        let lone = self.dialect.separator.is_none();
+        labels[..if lone { 1 } else { labels.len() }]
+            .iter()
+            .any(|label| first.eq_ignore_ascii_case(label.as_bytes()))
     }
 
     /// Adds the marked rows of `text` that end by `limit`. An error has its row's offset.
