@@ -170,8 +170,16 @@ fn race(prepared: &Prepared, contenders: &[(Peer, PathBuf)], options: &Options) 
     let small = io::copy(&mut File::open(&prepared.input)?, &mut io::sink())? < SMALL;
     let mut runs: Vec<Option<Vec<Usage>>> = vec![Some(Vec::new()); contenders.len()];
     for _ in 0..u32::from(options.runs) * if small { 100 } else { 1 } {
+        let firsts = runs[1..].iter().flatten().filter_map(|runs| runs.first());
+        let best_peer = firsts.map(|run| run.seconds).fold(f64::INFINITY, f64::min);
         for ((peer, program), slot) in contenders.iter().zip(&mut runs) {
             let Some(so_far) = slot else { continue };
+            // One run settles a peer that takes long and is far behind the best.
+            if so_far.first().is_some_and(|run| {
+                *peer != Peer::Seenit && run.seconds > (2.0 * best_peer).max(5.0)
+            }) {
+                continue;
+            }
             let label = format!("{}: {}", row.name, peer.name());
             match prepared.time(*peer, program, options) {
                 Ok(usage) if small => so_far.push(usage),

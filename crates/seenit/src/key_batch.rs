@@ -14,9 +14,15 @@ pub trait KeyRows {
     /// Calls `read` with the key of a row.
     fn with_row<R>(&self, row: usize, read: impl FnOnce(Key<'_>) -> R) -> R;
 
-    /// The keys as a slice, if they are all integers and are held so. Only speed depends on it.
-    fn as_ints(&self) -> Option<&[u64]> {
+    /// The keys of some rows as a slice, if they are all integers and are held so.
+    /// Only speed depends on it.
+    fn ints_in(&self, _rows: Range<usize>) -> Option<&[u64]> {
         None
+    }
+
+    /// [`ints_in`](Self::ints_in) every row.
+    fn as_ints(&self) -> Option<&[u64]> {
+        self.ints_in(0..self.rows())
     }
 }
 
@@ -148,8 +154,12 @@ impl KeyRows for KeyBatch {
         read(self.key(row))
     }
 
-    fn as_ints(&self) -> Option<&[u64]> {
+    #[inline(always)]
+    fn ints_in(&self, rows: Range<usize>) -> Option<&[u64]> {
         // Without an early exit this compiles to vectors.
-        self.is_int.iter().fold(true, |all, &is_int| all & is_int).then_some(&self.values)
+        self.is_int[rows.clone()]
+            .iter()
+            .fold(true, |all, &is_int| all & is_int)
+            .then_some(&self.values[rows])
     }
 }

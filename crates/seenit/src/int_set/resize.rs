@@ -71,7 +71,7 @@ impl IntSet {
         let keys = leaf.len as usize;
         let too_large = keys >= MOST_KEYS;
         // A cut reindexes every leaf, so it waits for enough keys to pay for that.
-        let too_small = keys < FEWEST_KEYS_TO_CUT.max(4 * self.leaves.len());
+        let too_small = keys < FEWEST_KEYS_TO_CUT.max(self.leaves.len());
         if too_small && !too_large {
             return Vec::new();
         }

@@ -1,5 +1,7 @@
 //! Deals keys to the parts of a set that is split between threads, or between files.
 
+use std::ops::Range;
+
 use super::KeySet;
 use super::select::{self, BLOCK};
 use super::text_set::{Pick, TextHasher};
@@ -110,13 +112,32 @@ impl Splitter {
             hand.texts.clear();
             hand.seed = self.seed;
         }
-        let dealt = keys.as_ints().map_or(0, |ints| {
-            Cpu::best().run(
-                #[inline(always)]
-                |cpu| self.deal_ints(cpu, ints, hands),
-            )
-        });
-        for row in dealt..keys.rows() {
+        Cpu::best().run(
+            #[inline(always)]
+            |cpu| {
+                for first in (0..keys.rows()).step_by(BLOCK) {
+                    let rows = first..keys.rows().min(first + BLOCK);
+                    match keys.ints_in(rows.clone()).and_then(<[u64]>::first_chunk) {
+                        Some(ints) if hands.len() <= select::most_labels(cpu) => {
+                            self.deal_ints(cpu, ints, first, hands)
+                        }
+                        _ => self.deal_singly(keys, rows, hands),
+                    }
+                }
+            },
+        );
+        // Or keys that favour one part after another would leave every hand as large as a batch.
+        let roomy = 4 * keys.rows() / hands.len() + 1024;
+        for hand in hands {
+            hand.ints.shrink_to(roomy);
+            hand.int_rows.shrink_to(roomy);
+            hand.texts.shrink_to(roomy);
+        }
+    }
+
+    #[inline(always)]
+    fn deal_singly<K: KeyRows + ?Sized>(&self, keys: &K, rows: Range<usize>, hands: &mut [Hand]) {
+        for row in rows {
             keys.with_row(
                 row,
                 #[inline(always)]
@@ -134,34 +155,19 @@ impl Splitter {
                 },
             );
         }
-        // Or keys that favour one part after another would leave every hand as large as a batch.
-        let roomy = 4 * keys.rows() / hands.len() + 1024;
-        for hand in hands {
-            hand.ints.shrink_to(roomy);
-            hand.int_rows.shrink_to(roomy);
-            hand.texts.shrink_to(roomy);
-        }
     }
 
-    /// Deals whole blocks of integers, one part at a time, where vectors make that quicker than
-    /// one key at a time. Returns how many it dealt.
+    /// Deals a block of integers one part at a time, with vectors.
     #[inline(always)]
-    fn deal_ints(&self, cpu: Cpu, ints: &[u64], hands: &mut [Hand]) -> usize {
-        if hands.len() > select::most_labels(cpu) {
-            return 0;
-        }
-        let (blocks, rest) = ints.as_chunks::<BLOCK>();
+    fn deal_ints(&self, cpu: Cpu, ints: &[u64; BLOCK], first_row: usize, hands: &mut [Hand]) {
         let (mut parts, mut held) = ([0; BLOCK], [0; BLOCK]);
-        for (number, block) in blocks.iter().enumerate() {
-            for ((part, held), &int) in parts.iter_mut().zip(&mut held).zip(block) {
-                let split = self.split_int(int);
-                (*part, *held) = (split.0 as u32, split.1);
-            }
-            for (part, hand) in hands.iter_mut().enumerate() {
-                select::append(cpu, (&parts, &held), part as u32, (number * BLOCK) as u32, hand);
-            }
+        for ((part, held), &int) in parts.iter_mut().zip(&mut held).zip(ints) {
+            let split = self.split_int(int);
+            (*part, *held) = (split.0 as u32, split.1);
         }
-        ints.len() - rest.len()
+        for (part, hand) in hands.iter_mut().enumerate() {
+            select::append(cpu, (&parts, &held), part as u32, first_row as u32, hand);
+        }
     }
 
     #[inline(always)]
