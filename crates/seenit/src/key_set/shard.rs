@@ -99,6 +99,11 @@ impl Shard {
         self.len >= self.lines.len() * 11 / 2
     }
 
+    /// Whether a full table can take more keys while it waits for its turn to grow.
+    pub(super) fn can_wait(&self) -> bool {
+        self.len < self.lines.len() * 6
+    }
+
     #[inline(always)]
     pub(super) fn set(&mut self, slot: usize, tag: u64, address: u64) {
         let slot = &mut self.lines.as_flattened_mut()[slot];

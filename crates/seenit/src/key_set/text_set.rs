@@ -46,6 +46,9 @@ pub(super) struct TextSet {
     pub(super) arena: Arena,
     pub(super) hasher: TextHasher,
     pub(super) len: u64,
+    /// The `len` from which another table may grow. The tables fill at one pace, and without a
+    /// pause between them one small batch could pay for the growth of several.
+    next_growth: u64,
     pub(super) memory: Memory,
 }
 
@@ -73,6 +76,7 @@ impl TextSet {
             arena: Arena::new(memory),
             hasher,
             len: 0,
+            next_growth: 0,
             memory: memory.clone(),
         }
     }
@@ -122,7 +126,9 @@ impl TextSet {
             let Slot::Vacant(slot) = self.search(cpu, hash, text) else { return Ok(false) };
             let index = shard_of(hash, self.shards.len());
             match self.shards.get_mut(index) {
-                Some(shard) if !shard.is_full() => {
+                Some(shard)
+                    if !shard.is_full() || (self.len < self.next_growth && shard.can_wait()) =>
+                {
                     shard.set(slot, tag_of(hash), self.arena.push(cpu, text)?);
                     self.len += 1;
                     return Ok(true);
@@ -138,7 +144,11 @@ impl TextSet {
         let count = match self.shards.len() {
             0 => 1,
             1 if !few => SHARDS,
-            _ => return self.shards[index].grow(),
+            _ => {
+                // All the tables get their turn while the set grows by 3%.
+                self.next_growth = self.len + self.len / (32 * SHARDS as u64);
+                return self.shards[index].grow();
+            }
         };
         let mut shards = list(&self.memory);
         reserve(&mut shards, count)?;
