@@ -83,17 +83,19 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-/// The slowest add while each structure grows, by the server's latency monitor.
+/// The slowest add while each structure grows, by the server's slow log.
 fn stalls(args: &Args, total: u64) -> Result<()> {
     const STEP: u64 = 1_000_000;
+    const WINDOW_ADD: &str = "SEEN.ADDAT k 0";
     println!(
-        "| Growing to {total} keys | Slowest add of {} keys | Target | Bytes a key |",
+        "| Growing to {total} keys | Slowest add of {} keys | Adds over the 10 ms target | Bytes a key |",
         args.batch
     );
     println!("| --- | --- | --- | --- |");
     for (name, add, keys) in [
         ("exact set, 40-bit integers", "SEEN.ADD k", Keys::Ids),
         ("exact set, text", "SEEN.ADD k", Keys::Users),
+        ("exact window, text, then forgotten at once", WINDOW_ADD, Keys::Users),
         ("default Bloom filter", "BF.MADD k", Keys::Users),
         ("default cuckoo filter", "CF.INSERT k ITEMS", Keys::Users),
     ] {
@@ -101,18 +103,25 @@ fn stalls(args: &Args, total: u64) -> Result<()> {
             continue;
         }
         let server = Server::start(&args.server, Some(&args.module))?;
-        server.call("CONFIG SET latency-monitor-threshold 1")?;
+        server.call("CONFIG SET slowlog-log-slower-than 1000 slowlog-max-len 100000")?;
+        if add == WINDOW_ADD {
+            server.call("SEEN.RESERVE k WINDOW 1")?;
+        }
         let before = server.used_memory()?;
         for start in (0..total).step_by(STEP as usize) {
             server.pipe(&keys.commands(add, start..total.min(start + STEP), args.batch))?;
         }
         let bytes = (server.used_memory()? - before) / total as f64;
-        // Each event is its name, when it last happened, and its latest and longest times.
-        let events = server.call("LATENCY LATEST")?;
-        let event = events.split_once("\ncommand").map_or("", |(_, numbers)| numbers);
-        let slowest = server::integers(event.as_bytes()).nth(2).unwrap_or(0);
-        let verdict = if slowest < 10 { "met" } else { "missed" };
-        println!("| {name} | under {} ms | 10 ms, {verdict} | {bytes:.1} |", slowest + 1);
+        if add == WINDOW_ADD {
+            server.call("SEEN.ADDAT k 2000 last")?;
+        }
+        // Each entry's integers are its number, its time and the microseconds that it took.
+        let log = server.call("SLOWLOG GET -1")?;
+        let millis: Vec<_> =
+            server::integers(log.as_bytes()).skip(2).step_by(3).map(|us| us as f64 / 1e3).collect();
+        let slowest = millis.iter().copied().fold(1.0, f64::max);
+        let over = millis.iter().filter(|&&millis| millis > 10.0).count();
+        println!("| {name} | {slowest:.1} ms | {over} | {bytes:.1} |");
     }
     Ok(())
 }

@@ -8,6 +8,9 @@ use crate::Args;
 use crate::keys::{Keys, zipf};
 use crate::server::{Server, integers, lines};
 
+/// Room for a native set, and for the commands and replies.
+const WARM_BYTES_A_KEY: usize = 200;
+
 /// Ours, then the peer.
 type Sides = [Server; 2];
 
@@ -75,6 +78,7 @@ fn race(
     let (mut times, mut results) = ([Vec::new(), Vec::new()], <[String; 2]>::default());
     for run in 0..args.runs {
         for (side, server) in sides.iter().enumerate() {
+            seenit_bench::warm_memory(WARM_BYTES_A_KEY * args.keys as usize)?;
             let (seconds, result) = step(server, side, run)?;
             times[side].push(seconds * 1e9 / args.keys as f64);
             results[side] = result;

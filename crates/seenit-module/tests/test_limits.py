@@ -5,7 +5,7 @@ import re
 import zlib
 
 import workload
-from harness import Error, items, scan_dump
+from harness import Error, eventually, items, scan_dump
 
 
 def test_huge_reserves_are_refused_by_default(server):
@@ -131,3 +131,17 @@ def test_any_arguments_get_a_reply_and_leave_a_replica_equal(start):
     assert server("PING") == "PONG"
     replica.catch_up(server)
     assert replica.digest() == server.digest()
+
+
+def test_a_window_runs_for_ever_in_the_memory_of_five_generations(start):
+    server = start()
+    before = int(server.info("used_memory"))
+    server.ok("SEEN.RESERVE w APPROX 0.01 CAPACITY 5000000 WINDOW 4")
+    generation = int(server.info("used_memory")) - before
+    server.ok("CONFIG SET maxmemory", before + int(5.5 * generation))
+    # Each add frees the oldest generation, in the background, and needs its room at once.
+    for second in range(20):
+        assert server("SEEN.ADDAT w", 1000 * second, second) == [1]
+    server.ok("CONFIG SET maxmemory 0")
+    server("SEEN.ADDAT w 1000000 a")
+    eventually(lambda: int(server.info("used_memory")) - before < 1.5 * generation)

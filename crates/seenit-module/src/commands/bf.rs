@@ -8,7 +8,7 @@ use super::add::{self, Refused};
 use super::{NOT_FOUND, UNKNOWN_ARGUMENT, dump, found, not_created, read_or_absent};
 use crate::config::{self, MAX_EXPANSION, MAX_RATE};
 use crate::server::{self, Arg, Call, Command, Outcome, Refusal, Reply, Word, WriteKey};
-use crate::value::{Family, Live, Value};
+use crate::value::{Family, Value};
 
 pub const COMMANDS: &[Command] = &[
     command!(c"bf.add" => add_one, Add, 3, ["key", "item"],
@@ -50,7 +50,7 @@ fn allowed_rate(rate: f64) -> Option<f64> {
 /// Replicas are told every setting, as their defaults may differ.
 fn create(key: &mut WriteKey<'_>, spec: FilterSpec) -> Result<(), Refusal> {
     let filter = Bloom::from_spec(spec, server::memory()).map_err(|error| not_created(&error))?;
-    key.set(Value::Bloom(Live::new(filter)));
+    key.set(Value::bloom(filter));
     let (rate, capacity) = (Word::Float(spec.rate), Word::Int(spec.capacity));
     let words = [rate, capacity, Word::Text("EXPANSION"), Word::Int(spec.growth.into())];
     key.replicate(c"bf.reserve", c"BF.RESERVE", &words);

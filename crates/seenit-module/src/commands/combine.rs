@@ -6,7 +6,7 @@ use seenit::{Bloom, KeySet, Result};
 
 use super::{refusal, seen};
 use crate::server::{self, Arg, Call, Outcome, Refusal, Reply};
-use crate::value::{Live, Value};
+use crate::value::Value;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Operation {
@@ -41,7 +41,7 @@ pub fn combine(call: &mut Call, args: &[Arg], operation: Operation) -> Outcome {
         if let [first, rest @ ..] = &filters[..] {
             let merged = merge(first, rest, operation, !sets.is_empty())?;
             size = merged.len();
-            return Ok(Value::Bloom(Live::new(merged)));
+            return Ok(Value::bloom(merged));
         }
         let is_empty = match operation {
             Operation::Union => sets.is_empty(),

@@ -102,7 +102,7 @@ fn create(key: &mut WriteKey<'_>, options: &Options, words: &[Arg]) -> Result<()
         (None, Some(span)) => {
             Window::new(KeySet::with_seed_in(seed, memory), span).map(Value::SetWindow)
         }
-        (Some(spec), None) => Bloom::from_spec(spec, memory).map(Live::new).map(Value::Bloom),
+        (Some(spec), None) => Bloom::from_spec(spec, memory).map(Value::bloom),
         (Some(spec), Some(span)) => Window::approximate(spec, span, memory).map(Value::BloomWindow),
     };
     key.set(value.map_err(|error| refusal(&error))?);

@@ -3,12 +3,16 @@
 use std::alloc::{GlobalAlloc, Layout};
 use std::ptr::NonNull;
 use std::sync::LazyLock;
+use std::sync::atomic::AtomicPtr;
 
 use seenit::Memory;
 use seenit::memory::{LINE, Source};
 
 use super::api::api;
-use super::budget;
+use super::{budget, reaper};
+
+/// What a command frees beyond this is left to the background.
+const FREED_IN_PLACE: usize = 4 << 20;
 
 /// The memory that every structure lives in. Its blocks are charged to the open [`budget`].
 pub fn memory() -> &'static Memory {
@@ -62,6 +66,7 @@ impl Heap {
 }
 
 /// Zeroed, aligned blocks for the structures.
+#[derive(Clone, Copy)]
 struct Blocks {
     heap: Heap,
     /// Padding would push a power of two into jemalloc's next size class, a quarter larger.
@@ -105,9 +110,10 @@ unsafe impl Source for Blocks {
     }
 
     unsafe fn release(&self, block: NonNull<u8>, bytes: usize) {
-        budget::refund(bytes);
-        // SAFETY: the block came from `allocate`.
-        unsafe { self.free(block.as_ptr()) }
+        let (blocks, block) = (*self, AtomicPtr::new(block.as_ptr()));
+        // SAFETY: the block came from `allocate`, and any thread may free it.
+        let free = move || unsafe { blocks.free(block.into_inner()) };
+        if budget::refund(bytes) > FREED_IN_PLACE { reaper::defer(free) } else { free() }
     }
 }
 

@@ -159,7 +159,6 @@ functions! {
         Log(*mut Ctx, *const c_char, *const c_char, ...);
         GetContextFlags(*mut Ctx) -> c_int;
         Milliseconds() -> i64;
-        GetRandomBytes(*mut u8, usize);
 
         TryAlloc(usize) -> *mut u8;
         Free(*mut u8);

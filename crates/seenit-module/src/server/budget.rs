@@ -7,6 +7,7 @@ use std::cell::Cell;
 use std::ptr;
 
 use super::api::{self, Ctx, api};
+use super::reaper;
 use crate::config;
 
 /// The limit that refused a block.
@@ -23,6 +24,7 @@ struct Account {
     /// The command that is writing. Null for `RESTORE`, `COPY` and loading.
     ctx: *mut Ctx,
     held: usize,
+    freed: usize,
 }
 
 thread_local! {
@@ -43,7 +45,7 @@ impl Budget {
     /// This must be the server's main thread, and `ctx` null or valid while the budget lives.
     #[inline]
     pub(super) unsafe fn open(ctx: *mut Ctx, held: usize) -> Self {
-        ACCOUNT.set(Some(Account { ctx, held }));
+        ACCOUNT.set(Some(Account { ctx, held, freed: 0 }));
         Self(())
     }
 
@@ -81,40 +83,53 @@ pub fn last_limit() -> Limit {
 
 /// Whether the key may hold `bytes` more.
 pub(super) fn key_has_room(bytes: usize) -> bool {
-    let Some(Account { ctx, held }) = ACCOUNT.get() else { return true };
+    let Some(Account { ctx, held, .. }) = ACCOUNT.get() else { return true };
     let limit = config::MAX_KEY_SIZE.get() as usize;
+    let within = limit == 0 || bytes <= CREDIT.get() || held.saturating_add(bytes) <= limit;
     // SAFETY: `Budget::open` vouches for the context.
-    let fits = limit == 0
-        || bytes <= CREDIT.get()
-        || held.saturating_add(bytes) <= limit
-        || unsafe { must_obey(ctx) };
+    let fits = within || unsafe { must_obey(ctx) };
     LAST_LIMIT.set(if fits { Limit::System } else { Limit::KeySize });
     fits
 }
 
 /// Charges the key for a block that was just allocated, unless that broke `maxmemory`.
 pub(super) fn charge(bytes: usize) -> bool {
-    let Some(Account { ctx, held }) = ACCOUNT.get() else { return true };
-    let held = held + bytes;
-    let on_credit = CREDIT.get().checked_sub(bytes).map(|left| CREDIT.set(left)).is_some();
+    let Some(account) = ACCOUNT.get() else { return true };
+    let held = account.held + bytes;
+    if let Some(left) = CREDIT.get().checked_sub(bytes) {
+        CREDIT.set(left);
     // SAFETY: `Budget::open` vouches for the context and the thread.
-    let fits = unsafe {
-        on_credit
-            || (api().GetUsedMemoryRatio)() <= 1.0
-            || must_obey(ctx)
-            || ((api().GetContextFlags)(ctx) & api::FLAG_EVICT != 0 && fits_an_empty_server(held))
-    };
-    match fits {
-        true => ACCOUNT.set(Some(Account { ctx, held })),
-        false => LAST_LIMIT.set(Limit::MaxMemory),
+    } else if !unsafe { server_has_room(account.ctx, held) } {
+        LAST_LIMIT.set(Limit::MaxMemory);
+        return false;
     }
-    fits
+    ACCOUNT.set(Some(Account { held, ..account }));
+    true
 }
 
-pub(super) fn refund(bytes: usize) {
-    if let Some(Account { ctx, held }) = ACCOUNT.get() {
-        ACCOUNT.set(Some(Account { ctx, held: held.saturating_sub(bytes) }));
+/// Whether the server can keep what is allocated now, `held` bytes of it in one key.
+///
+/// # Safety
+///
+/// This must be the main thread, and `ctx` null or valid.
+unsafe fn server_has_room(ctx: *mut Ctx, held: usize) -> bool {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let is_within = || (api().GetUsedMemoryRatio)() <= 1.0;
+        if is_within() || must_obey(ctx) {
+            return true;
+        }
+        reaper::finish();
+        is_within()
+            || ((api().GetContextFlags)(ctx) & api::FLAG_EVICT != 0 && fits_an_empty_server(held))
     }
+}
+
+/// Takes a block off the key's account. Returns all that has been taken off since it was opened.
+pub(super) fn refund(bytes: usize) -> usize {
+    let Some(Account { ctx, held, freed }) = ACCOUNT.get() else { return 0 };
+    ACCOUNT.set(Some(Account { ctx, held: held.saturating_sub(bytes), freed: freed + bytes }));
+    freed + bytes
 }
 
 /// Whether the write comes from a primary or a file, where it has already happened.

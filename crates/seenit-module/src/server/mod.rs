@@ -8,10 +8,12 @@ mod call;
 mod command;
 mod data_type;
 mod key;
+mod reaper;
 mod reply;
 mod setting;
 
 use std::ffi::{CStr, c_int};
+use std::hash::{BuildHasher, RandomState};
 use std::panic::{self, AssertUnwindSafe};
 
 pub use allocator::{machine_bytes, memory};
@@ -88,8 +90,5 @@ pub fn now() -> u64 {
 
 /// An unpredictable number that fits a command's integer argument.
 pub fn random() -> u64 {
-    let mut bytes = [0; 8];
-    // SAFETY: the server fills exactly the length given.
-    unsafe { (api().GetRandomBytes)(bytes.as_mut_ptr(), bytes.len()) };
-    u64::from_le_bytes(bytes) >> 1
+    RandomState::new().hash_one(0) >> 1
 }

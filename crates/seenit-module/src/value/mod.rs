@@ -14,10 +14,8 @@ pub use stored::read;
 
 use crate::server::{Refusal, Stored, WrongType};
 
-// A Bloom filter is not boxed, which spares `BF.ADD` a cache miss.
-#[allow(clippy::large_enum_variant)]
 pub enum Value {
-    Bloom(Live<Bloom>),
+    Bloom(Box<Live<Bloom>>),
     Set(Box<Live<KeySet>>),
     BloomWindow(Window<Bloom>),
     SetWindow(Window<KeySet>),
@@ -38,6 +36,10 @@ pub enum Family {
 }
 
 impl Value {
+    pub fn bloom(filter: Bloom) -> Self {
+        Self::Bloom(Box::new(Live::new(filter)))
+    }
+
     pub fn set(set: KeySet) -> Self {
         Self::Set(Box::new(Live::new(set)))
     }
@@ -71,7 +73,7 @@ impl Value {
     pub fn memory_bytes(&self) -> usize {
         size_of::<Stored>()
             + match self {
-                Self::Bloom(live) => live.memory_bytes(),
+                Self::Bloom(live) => size_of_val(&**live) + live.memory_bytes(),
                 Self::Set(live) => size_of_val(&**live) + live.memory_bytes(),
                 Self::BloomWindow(window) => window_bytes(window),
                 Self::SetWindow(window) => window_bytes(window),
@@ -84,7 +86,7 @@ impl Value {
     /// A copy, without any rebuild that is under way.
     pub fn try_clone(&self) -> Result<Self> {
         Ok(match self {
-            Self::Bloom(live) => Self::Bloom(Live::new(live.set.try_clone()?)),
+            Self::Bloom(live) => Self::bloom(live.set.try_clone()?),
             Self::Set(live) => Self::set(live.set.try_clone()?),
             Self::BloomWindow(window) => {
                 Self::BloomWindow(window.try_clone_with(Bloom::try_clone)?)

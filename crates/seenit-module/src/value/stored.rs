@@ -44,9 +44,9 @@ pub fn read(strings: impl Iterator<Item: Deref<Target = [u8]>>, len: u64) -> Res
         return source.loading(kind).map(Value::Loading);
     }
     Ok(match kind {
-        Bloom::KIND => Value::Bloom(Live::new(source.decode()?)),
+        Bloom::KIND => Value::bloom(source.decode()?),
         KeySet::KIND => Value::set(source.decode()?),
-        Bloom::REBUILDING => Value::Bloom(source.rebuilding()?),
+        Bloom::REBUILDING => Value::Bloom(Box::new(source.rebuilding()?)),
         KeySet::REBUILDING => Value::Set(Box::new(source.rebuilding()?)),
         Window::<Bloom>::KIND => Value::BloomWindow(source.decode()?),
         Window::<KeySet>::KIND => Value::SetWindow(source.decode()?),
