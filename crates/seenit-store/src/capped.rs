@@ -6,10 +6,11 @@
 
 use std::sync::{Mutex, MutexGuard};
 
-use seenit::{Hand, Key, KeyBatch, KeySet, Memory, Splitter};
+use seenit::{Hand, KeyBatch, KeySet, Memory, Splitter};
 
-use crate::pile::write_key;
-use crate::{Late, Ledger, Result, Scratch, TapeReader, TapeWriter, Verdict};
+use crate::late::judge_pile;
+use crate::pile::Piles;
+use crate::{Late, Ledger, Result, Scratch, TapeReader, Verdict};
 
 /// The longest key that is sure to fit under any cap.
 pub const MOST_KEY_BYTES: usize = 16 << 20;
@@ -32,6 +33,26 @@ pub struct Limits {
     pub scratch: Scratch,
 }
 
+impl Limits {
+    /// Work in about `bytes` of memory, on every core, with the system's temporary folder.
+    pub fn new(bytes: usize) -> Self {
+        let threads = std::thread::available_parallelism().map_or(1, usize::from);
+        let scratch = Scratch::new(std::env::temp_dir(), (bytes / 4096).min(64 << 10));
+        let threads = threads.min(bytes >> 24).clamp(1, MOST_LANES);
+        Self { staging_bytes: bytes, settling_bytes: bytes, threads, scratch }
+    }
+
+    /// How many lanes keep the threads busy.
+    pub(crate) fn lanes(&self) -> usize {
+        self.threads.clamp(1, MOST_LANES).next_power_of_two()
+    }
+
+    /// What is left of the staging memory once the piles have their buffers.
+    pub(crate) fn bytes_beside_piles(&self) -> usize {
+        self.staging_bytes.saturating_sub(PILES * self.scratch.buffer_bytes())
+    }
+}
+
 /// An exact set for one pass over a stream of any length, in bounded memory.
 pub struct CappedSet {
     splitter: Splitter,
@@ -42,38 +63,23 @@ pub struct CappedSet {
 struct Lane {
     set: KeySet,
     /// Present once the set is frozen.
-    overflow: Option<Overflow>,
+    overflow: Option<Piles>,
     /// The set's answers by row.
     answers: Vec<bool>,
-}
-
-struct Overflow {
-    splitter: Splitter,
-    piles: Vec<TapeWriter>,
-    /// The number of this lane's first pile, among all lanes'.
-    first_pile: usize,
 }
 
 impl CappedSet {
     /// An empty set.
     pub fn new(limits: Limits) -> Self {
-        let lanes = limits.threads.clamp(1, MOST_LANES).next_power_of_two();
+        let lanes = limits.lanes();
         let splitter = Splitter::new(lanes.ilog2());
-        let memory = Memory::capped(
-            limits.staging_bytes.saturating_sub(PILES * limits.scratch.buffer_bytes()),
-        );
+        let memory = Memory::capped(limits.bytes_beside_piles());
         let lane = || Lane { set: splitter.new_part(&memory), overflow: None, answers: Vec::new() };
         Self { lanes: (0..lanes).map(|_| Mutex::new(lane())).collect(), splitter, limits }
     }
 
     fn lane(&self, lane: usize) -> MutexGuard<'_, Lane> {
         self.lanes[lane].lock().expect("no lane has panicked")
-    }
-
-    fn overflow_for(&self, lane: usize) -> Overflow {
-        let count = PILES / self.lanes.len();
-        let piles = (0..count).map(|_| self.limits.scratch.tape()).collect();
-        Overflow { splitter: Splitter::new(count.ilog2()), piles, first_pile: lane * count }
     }
 
     /// Whether any key was taken into memory.
@@ -87,22 +93,9 @@ impl CappedSet {
         for lane in 0..self.lanes.len() {
             let mut lane = self.lane(lane);
             lane.set = KeySet::new();
-            if let Some(Overflow { piles, first_pile, .. }) = lane.overflow.take() {
-                for (number, pile) in (first_pile..).zip(piles) {
-                    all.push((number, pile.rewind()?));
-                }
-            }
+            all.extend(lane.overflow.take().map(Piles::rewind).transpose()?.unwrap_or_default());
         }
         Ok(all)
-    }
-}
-
-impl Overflow {
-    #[inline]
-    fn put_off(&mut self, key: Key) -> Result<Verdict> {
-        let (pile, held) = self.splitter.split(key);
-        write_key(&mut self.piles[pile], held)?;
-        Ok(Verdict::late(self.first_pile + pile))
     }
 }
 
@@ -138,11 +131,13 @@ impl Ledger for CappedSet {
                 return Ok(());
             }
         }
-        let overflow = overflow.get_or_insert_with(|| self.overflow_for(lane));
+        let overflow = overflow
+            .get_or_insert_with(|| Piles::new(lane, self.lanes.len(), &self.limits.scratch));
         set.contains_hand(hand, batch, answers);
         for (row, key) in hand.keys(batch) {
             if row >= first_unjudged && !answers[row] {
-                verdicts[row] = overflow.put_off(key)?;
+                let (pile, held) = overflow.splitter.split(key);
+                verdicts[row] = overflow.put_off(pile, held)?;
             }
         }
         Ok(())
@@ -150,6 +145,6 @@ impl Ledger for CappedSet {
 
     /// This ends the set: its keys are dropped to make room.
     fn settle(&self) -> Result<Late> {
-        Late::judge(self.take_piles()?, &self.limits)
+        Late::judge(self.take_piles()?, &self.limits, judge_pile)
     }
 }

@@ -15,7 +15,7 @@ const BATCH_BYTES: usize = MOST_KEY_BYTES + (2 << 20);
 const THREAD_BYTES: usize = 48 << 20;
 
 /// The verdicts that had to wait for the end of the input.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Late {
     /// For each pile, a verdict for each of its keys.
     verdicts: Vec<Option<TapeReader>>,
@@ -44,7 +44,12 @@ impl Late {
         tape.read::<1>().map(bytemuck::cast)
     }
 
-    pub(crate) fn judge(piles: Vec<(usize, TapeReader)>, limits: &Limits) -> Result<Late> {
+    /// Runs `judge_pile` on each pile, on as many threads as memory allows.
+    pub(crate) fn judge(
+        piles: Vec<(usize, TapeReader)>,
+        limits: &Limits,
+        judge_pile: impl Fn(TapeReader, &Limits) -> Result<(TapeReader, u64)> + Sync,
+    ) -> Result<Late> {
         if piles.is_empty() {
             return Ok(Late::default());
         }
@@ -77,12 +82,12 @@ impl Late {
 
 /// A verdict for each key of a pile, and how many are new. A pile that is still too large
 /// overflows in its turn, under a new hash.
-fn judge_pile(mut pile: TapeReader, limits: &Limits) -> Result<(TapeReader, u64)> {
+pub(crate) fn judge_pile(mut pile: TapeReader, limits: &Limits) -> Result<(TapeReader, u64)> {
     let set = CappedSet::new(limits.clone());
     let (mut batch, mut hands, mut verdicts) = (KeyBatch::default(), Vec::new(), Vec::new());
     let (mut tape, mut new_keys, mut overflowed) = (limits.scratch.tape(), 0, false);
     while !pile.is_at_end() {
-        read_keys(&mut pile, &mut batch)?;
+        read_keys(&mut pile, &mut batch, 1)?;
         set.deal(&batch, &mut hands);
         verdicts.clear();
         verdicts.resize(batch.len(), Verdict::SEEN);

@@ -48,6 +48,15 @@ impl std::ops::BitOrAssign for Verdict {
     }
 }
 
+/// Whether more commits may follow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Commit {
+    /// They may, so slow housekeeping waits.
+    Interim,
+    /// The run is over.
+    Last,
+}
+
 /// A set that judges a stream of batches.
 ///
 /// Each key belongs to one *lane*. A lane must be given the batches one at a time and in order,
@@ -82,5 +91,41 @@ pub trait Ledger: Sync {
     /// If the temporary files fail.
     fn settle(&self) -> Result<Late> {
         Ok(Late::default())
+    }
+
+    /// Hears that the output of the oldest staged batch has been written, or is held behind a
+    /// late verdict. `verdicts` are those of all lanes. Only such keys are ever committed.
+    ///
+    /// # Errors
+    ///
+    /// If the set can't take the keys. It then commits nothing more.
+    fn confirm(&self, _batch: &KeyBatch, _verdicts: &[Verdict]) -> Result<()> {
+        Ok(())
+    }
+
+    /// Hears, once, that the held output has been written as far as its first `tickets` late
+    /// verdicts reach. `u64::MAX` stands for all of it.
+    ///
+    /// # Errors
+    ///
+    /// As for [`confirm`](Self::confirm).
+    fn confirm_held(&self, _tickets: u64) -> Result<()> {
+        Ok(())
+    }
+
+    /// Makes the confirmed keys last, all or none. `false` means "not yet": the set
+    /// [wants a pause](Self::wants_pause) first.
+    ///
+    /// # Errors
+    ///
+    /// If the keys may not have been saved.
+    fn commit(&self, _when: Commit) -> Result<bool> {
+        Ok(true)
+    }
+
+    /// Whether the set is waiting for a moment at which every staged batch is confirmed.
+    /// The caller should then keep just one batch in flight.
+    fn wants_pause(&self) -> bool {
+        false
     }
 }

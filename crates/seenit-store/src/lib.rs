@@ -1,19 +1,49 @@
 //! seenit's sets on disk.
 //!
-//! [`Ledger`] is the interface that a stream of records runs against. [`CappedSet`] is the exact
-//! one: it works in memory up to a cap, and through temporary files beyond it.
+//! [`SetFile`] opens the files that the `seenit` command makes:
+//!
+//! ```
+//! use seenit_store::{Access, Commit, Options, Place, SetFile};
+//!
+//! # let folder = tempfile::tempdir()?;
+//! let file = SetFile::new(folder.path().join("urls.seen"));
+//! let mut writer = file.open(Access::Add, &Options::default())?;
+//! assert_eq!(writer.judge(&["a", "b", "a"])?, [true, true, false]);
+//! writer.commit(Commit::Last)?;
+//!
+//! let reader = file.open(Access::Read, &Options::default())?;
+//! assert!(reader.contains("a")? && !reader.contains("c")?);
+//! assert_eq!(reader.info()?.keys, 2);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! [`Ledger`] is the interface that a stream of records runs against, and [`Set`] adds what a
+//! lasting set can do. [`CappedSet`] is the exact ledger for a single pass: it works in memory up
+//! to a cap, and through temporary files beyond it.
 
 #![forbid(unsafe_code)]
 
+mod algebra;
 mod capped;
 mod error;
+mod exact;
+mod file;
 mod late;
 mod ledger;
 mod pile;
+mod saved_filter;
+mod set;
+mod set_file;
+mod settings;
 mod tape;
+mod tree;
 
 pub use capped::{CappedSet, Limits, MOST_KEY_BYTES};
 pub use error::{Error, Result};
+pub use file::link_target;
 pub use late::Late;
-pub use ledger::{Ledger, Verdict};
+pub use ledger::{Commit, Ledger, Verdict};
+pub use set::{Access, Info, MOST_SAVED_KEY_BYTES, Operation, Options, Pace, Place, Set};
+pub use set_file::SetFile;
+pub use settings::Settings;
 pub use tape::{Scratch, TapeReader, TapeWriter};

@@ -1,8 +1,9 @@
 //! Keys on a tape. Each is a byte that gives its kind or its length, and then the key.
 
-use seenit::{Key, KeyBatch};
+use seenit::{Key, KeyBatch, Splitter};
 
-use crate::{Result, TapeReader, TapeWriter};
+use crate::capped::PILES;
+use crate::{Result, Scratch, TapeReader, TapeWriter, Verdict};
 
 /// Eight bytes of integer follow.
 const INT: u8 = 255;
@@ -11,6 +12,35 @@ const LONG_TEXT: u8 = 254;
 
 const BATCH_KEYS: usize = 4096;
 const BATCH_BYTES: usize = 256 << 10;
+
+/// One lane's share of the piles.
+pub(crate) struct Piles {
+    /// Spreads keys evenly over them.
+    pub splitter: Splitter,
+    tapes: Vec<TapeWriter>,
+    /// The number of the first, among all lanes'.
+    first: usize,
+}
+
+impl Piles {
+    pub fn new(lane: usize, lanes: usize, scratch: &Scratch) -> Self {
+        let count = PILES / lanes;
+        let tapes = (0..count).map(|_| scratch.tape()).collect();
+        Self { splitter: Splitter::new(count.ilog2()), tapes, first: lane * count }
+    }
+
+    /// Adds a key to one of this lane's piles, and gives its ticket.
+    #[inline]
+    pub fn put_off(&mut self, pile: usize, key: Key) -> Result<Verdict> {
+        write_key(&mut self.tapes[pile], key)?;
+        Ok(Verdict::late(self.first + pile))
+    }
+
+    /// The piles with their numbers.
+    pub fn rewind(self) -> Result<Vec<(usize, TapeReader)>> {
+        (self.first..).zip(self.tapes).map(|(number, tape)| Ok((number, tape.rewind()?))).collect()
+    }
+}
 
 #[inline]
 pub(crate) fn write_key(pile: &mut TapeWriter, key: Key) -> Result<()> {
@@ -32,14 +62,14 @@ pub(crate) fn write_key(pile: &mut TapeWriter, key: Key) -> Result<()> {
     }
 }
 
-/// Replaces `batch` with the next keys of a pile.
-pub(crate) fn read_keys(pile: &mut TapeReader, batch: &mut KeyBatch) -> Result<()> {
+/// Replaces `batch` with the next keys of a pile, `scale` times as many as an ordinary batch has.
+pub(crate) fn read_keys(pile: &mut TapeReader, batch: &mut KeyBatch, scale: usize) -> Result<()> {
     batch.clear_keys();
     batch.bytes.clear();
     let mut texts = Vec::new();
     while !pile.is_at_end()
-        && batch.len() + texts.len() < BATCH_KEYS
-        && batch.bytes.len() < BATCH_BYTES
+        && batch.len() + texts.len() < BATCH_KEYS * scale
+        && batch.bytes.len() < BATCH_BYTES * scale
     {
         let len = match pile.read()? {
             [INT] => {

@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use crate::file::Volume;
 use crate::{Error, Result};
 
 const LINK: usize = size_of::<u64>();
@@ -44,6 +45,14 @@ impl Scratch {
             used: LINK,
             written: 0,
         }
+    }
+
+    /// Another nameless file in the same folder, for sorted runs.
+    pub(crate) fn volume(&self) -> Result<Volume> {
+        let dir = &self.0.dir;
+        let file = tempfile::tempfile_in(dir)
+            .map_err(|cause| Error::Scratch { dir: dir.clone(), cause })?;
+        Ok(Volume::new(file, dir, 0))
     }
 
     /// The memory that one tape holds.
@@ -130,7 +139,8 @@ impl TapeWriter {
     }
 }
 
-/// A tape being read.
+/// A tape being read. A clone reads the rest again.
+#[derive(Clone)]
 pub struct TapeReader {
     scratch: Scratch,
     next: u64,

@@ -25,8 +25,8 @@ use std::io::{self, Read, Write};
 pub use chunk::{Kind, take as take_chunk};
 pub use decoder::Decoder;
 pub(crate) use decoder::read_whole_head;
-pub use parts::{Allowance, Fields, PART_BYTES, Part, put, require};
-pub(crate) use parts::{Filled, NO_SUCH_PART, put_varint, read_tables, write_tables};
+pub use parts::{Allowance, Fields, PART_BYTES, Part, put, put_varint, require};
+pub(crate) use parts::{Filled, NO_SUCH_PART, read_tables, write_tables};
 
 use crate::{Memory, Result};
 

@@ -33,7 +33,7 @@ pub fn put<const N: usize>(out: &mut Vec<u8>, words: [u64; N]) {
 
 /// Appends a number in LEB128: seven bits a byte, lowest first, the top bit set on all but the last.
 #[inline]
-pub(crate) fn put_varint(out: &mut Vec<u8>, mut number: u64) {
+pub fn put_varint(out: &mut Vec<u8>, mut number: u64) {
     while number >= 0x80 {
         out.push(number as u8 | 0x80);
         number >>= 7;
@@ -57,6 +57,7 @@ impl<'a> Fields<'a> {
     }
 
     /// The next `len` bytes.
+    #[inline]
     pub fn bytes(&mut self, len: u64) -> Result<&'a [u8]> {
         usize::try_from(len).ok().and_then(|len| self.0.split_off(..len)).ok_or(INCONSISTENT)
     }
@@ -68,7 +69,7 @@ impl<'a> Fields<'a> {
 
     /// The next number, as [`put_varint`] wrote it.
     #[inline]
-    pub(crate) fn varint(&mut self) -> Result<u64> {
+    pub fn varint(&mut self) -> Result<u64> {
         let mut number = 0;
         for shift in (0..64).step_by(7) {
             let &byte = self.0.split_off_first().ok_or(INCONSISTENT)?;

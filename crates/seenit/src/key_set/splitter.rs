@@ -45,6 +45,29 @@ impl Hand {
         })
     }
 
+    /// The rows of the batch that this hand holds: those of its integers, then the others.
+    #[inline]
+    pub fn rows(&self) -> impl Iterator<Item = usize> {
+        self.int_rows.iter().map(|&row| row as usize).chain(self.texts.iter().map(|pick| pick.row))
+    }
+
+    /// Replaces this hand with the keys of `from` whose rows are `wanted`.
+    pub fn select(&mut self, from: &Hand, wanted: impl Fn(usize) -> bool) {
+        fn keep<T: Copy>(out: &mut Vec<T>, from: &[T], wanted: impl Fn(usize) -> bool) {
+            from.clone_into(out);
+            let mut kept = 0;
+            for (at, &item) in from.iter().enumerate() {
+                out[kept] = item;
+                kept += usize::from(wanted(at));
+            }
+            out.truncate(kept);
+        }
+        keep(&mut self.ints, &from.ints, |at| wanted(from.int_rows[at] as usize));
+        keep(&mut self.int_rows, &from.int_rows, |at| wanted(from.int_rows[at] as usize));
+        keep(&mut self.texts, &from.texts, |at| wanted(from.texts[at].row));
+        self.seed = from.seed;
+    }
+
     /// Whether no key of the batch fell to this part.
     pub fn is_empty(&self) -> bool {
         self.ints.is_empty() && self.texts.is_empty()

@@ -1,0 +1,181 @@
+//! An exact set as a list of runs.
+//!
+//! A run holds the keys that one stretch of work added or removed. Only a key that was absent is
+//! ever added, and only one that was present removed, so a key is in the set if it is in an odd
+//! number of runs. Runs therefore have no order, and any of them can be merged.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::time::Duration;
+
+use seenit::encoding::{Fields, put};
+use seenit::{Key, KeyBatch};
+
+use crate::Result;
+use crate::file::{Extent, Stored, Volume};
+use crate::tree::{Finder, Merge, Query, Rule, Side, Tree};
+
+/// A window's time is cut into slices, this many to the window, and each run belongs to one.
+const SLICES: u64 = 4;
+
+/// The slice that a time falls in. Without a window it is always 0.
+pub(super) fn slice_at(window: Option<Duration>, now: Duration) -> u64 {
+    let slice = window.map_or(0, |span| now.as_nanos() * u128::from(SLICES) / span.as_nanos());
+    slice.try_into().unwrap_or(u64::MAX)
+}
+
+/// Whether keys that were new in `slice` are still remembered in slice `now`.
+pub(super) fn is_live(slice: u64, now: u64) -> bool {
+    now.saturating_sub(slice) <= SLICES
+}
+
+pub(super) struct Run {
+    pub slice: u64,
+    /// What it adds to the number of keys.
+    pub gain: i64,
+    /// One for each side.
+    pub trees: [Tree; 2],
+}
+
+impl Run {
+    pub fn bytes(&self) -> u64 {
+        self.trees[0].bytes + self.trees[1].bytes
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Runs {
+    pub sides: [Side; 2],
+    /// The latest slice that a writer has seen, so that a clock set back revives no key.
+    pub latest: u64,
+    pub list: Vec<Arc<Run>>,
+}
+
+impl Runs {
+    pub fn new(seed: u64) -> Self {
+        Self { sides: Side::both(seed), latest: 0, list: Vec::new() }
+    }
+
+    pub fn read(Stored { volume, header }: &Stored) -> Result<Runs> {
+        let (mut runs, mut buffer) = (Runs::new(header.seed), Vec::new());
+        let mut fields = Fields::new(volume.read_block(header.root, &mut buffer)?);
+        [runs.latest] = fields.words().map_err(|_| volume.inconsistent())?;
+        while !fields.is_empty() {
+            let words: [u64; 6] = fields.words().map_err(|_| volume.inconsistent())?;
+            let tree = |side: usize| {
+                let directory = Extent { offset: words[2 + 2 * side], len: words[3 + 2 * side] };
+                Tree::open(volume, runs.sides[side], directory)
+            };
+            let run = Run { slice: words[0], gain: words[1] as i64, trees: [tree(0)?, tree(1)?] };
+            runs.list.push(Arc::new(run));
+        }
+        Ok(runs)
+    }
+
+    /// Appends the list, as a root for the header.
+    pub fn write(&self, volume: &Volume) -> Result<Extent> {
+        let mut bytes = Vec::new();
+        put(&mut bytes, [self.latest]);
+        for run in &self.list {
+            put(&mut bytes, [run.slice, run.gain as u64]);
+            run.trees
+                .iter()
+                .for_each(|tree| put(&mut bytes, [tree.directory.offset, tree.directory.len]));
+        }
+        volume.append_block(bytes)
+    }
+
+    pub fn live(&self, now: u64) -> impl Iterator<Item = &Arc<Run>> {
+        self.list.iter().filter(move |run| is_live(run.slice, now.max(self.latest)))
+    }
+
+    pub fn len(&self, now: u64) -> u64 {
+        self.live(now).fold(0, |keys, run| keys.wrapping_add_signed(run.gain))
+    }
+
+    /// The live runs of each slice.
+    pub fn by_slice(&self) -> Vec<Vec<Arc<Run>>> {
+        let mut runs: Vec<_> = self.live(self.latest).cloned().collect();
+        runs.sort_by_key(|run| run.slice);
+        runs.chunk_by(|a, b| a.slice == b.slice).map(<[_]>::to_vec).collect()
+    }
+
+    /// Visits the keys of one side.
+    pub fn for_each_key(
+        &self,
+        side: usize,
+        now: u64,
+        mut visit: impl FnMut(Key) -> ControlFlow<()>,
+    ) -> Result<ControlFlow<()>> {
+        let live: Vec<_> = self.live(now).cloned().collect();
+        let merge = self.merge_of(side, &[&live], Rule::Either);
+        let mut flow = ControlFlow::Continue(());
+        merge.run(0..=u64::MAX, |item| {
+            flow = match merge.side {
+                Side::Ints => item.for_each_int(|int| visit(Key::Int(int))),
+                Side::Texts(_) => visit(Key::Bytes(item.data)),
+            };
+            Ok(flow.is_continue())
+        })?;
+        Ok(flow)
+    }
+
+    /// Combines sets, each given as its runs, into a new run whose gain is its number of keys.
+    pub fn merge(
+        &self,
+        sets: &[&[Arc<Run>]],
+        rule: Rule,
+        volume: &Arc<Volume>,
+        threads: usize,
+    ) -> Result<Run> {
+        let write = |side| self.merge_of(side, sets, rule).write(volume, threads);
+        let ((ints, int_keys), (texts, text_keys)) = (write(0)?, write(1)?);
+        Ok(Run { slice: 0, gain: (int_keys + text_keys) as i64, trees: [ints, texts] })
+    }
+
+    pub fn merge_of<'a>(&self, side: usize, sets: &[&'a [Arc<Run>]], rule: Rule) -> Merge<'a> {
+        let trees = |runs: &&'a [Arc<Run>]| runs.iter().map(|run| &run.trees[side]).collect();
+        Merge {
+            side: self.sides[side],
+            sets: sets.iter().map(trees).collect(),
+            rule,
+            within: 0..=u64::MAX,
+        }
+    }
+}
+
+/// One thread's means of looking keys up in runs.
+#[derive(Default)]
+pub(super) struct Search {
+    pub finder: Finder,
+    queries: [Vec<Query>; 2],
+    /// The answers by row.
+    pub found: Vec<bool>,
+}
+
+impl Search {
+    /// Looks up some rows of a batch. The others are left as not found.
+    pub fn run(
+        &mut self,
+        runs: &Runs,
+        now: u64,
+        batch: &KeyBatch,
+        rows: impl Iterator<Item = usize>,
+    ) -> Result<()> {
+        self.found.clear();
+        self.found.resize(batch.len(), false);
+        self.queries.iter_mut().for_each(Vec::clear);
+        if runs.list.is_empty() {
+            return Ok(());
+        }
+        rows.for_each(|row| {
+            let key = batch.key(row);
+            let side = Side::of(key);
+            self.queries[side].push(Query { place: runs.sides[side].place(key), row });
+        });
+        for (tree, queries) in runs.live(now).flat_map(|run| run.trees.iter().zip(&self.queries)) {
+            self.finder.flip(tree, batch, queries, &mut self.found)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,232 @@
+//! Turns changed keys into runs, keeps the runs few and the file small, and commits.
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use seenit::Key;
+
+use super::journal::Journal;
+use super::runs::{Run, Runs, is_live};
+use crate::file::{Editor, HEADER_BYTES, Volume};
+use crate::tree::{Builder, Container, Rule, Tree};
+use crate::{Commit, Error, Options, Result};
+
+/// Runs whose sizes are within a factor of 2^`bits` form a tier, and `most` of them are merged.
+#[derive(Clone, Copy)]
+struct Tiers {
+    bits: u32,
+    most: usize,
+}
+
+impl Tiers {
+    /// Leaves a search few runs to go through.
+    const FEW_RUNS: Tiers = Tiers { bits: 2, most: 2 };
+    /// Rewrites a key seldom, while no one searches.
+    const LITTLE_WORK: Tiers = Tiers { bits: 3, most: 10 };
+}
+
+/// Housekeeping on more bytes than this comes after the commit, so as not to delay it.
+const QUICK_BYTES: u64 = 8 << 20;
+
+pub(super) struct Writer {
+    pub editor: Editor,
+    /// Those committed, and those written since.
+    pub runs: Runs,
+    journal: Journal,
+    /// Whether the keys are being removed.
+    removes: bool,
+    /// Whether the runs differ from those committed.
+    changed: bool,
+    /// Housekeeping has failed, and is left to another writer.
+    untidy: bool,
+    options: Options,
+}
+
+impl Writer {
+    pub fn new(editor: Editor, runs: Runs, removes: bool, room: usize, options: &Options) -> Self {
+        let (journal, changed) = (Journal::new(runs.sides, room), editor.is_unpublished());
+        Self { editor, runs, journal, removes, changed, untidy: false, options: options.clone() }
+    }
+
+    fn threads(&self) -> usize {
+        self.options.limits.threads
+    }
+
+    /// Moves on to a later slice. The keys noted so far stay in the old one.
+    pub fn advance(&mut self, slice: u64) -> Result<()> {
+        if slice > self.runs.latest {
+            self.flush()?;
+            self.runs.latest = slice;
+            self.runs.list.retain(|run| is_live(run.slice, slice));
+        }
+        Ok(())
+    }
+
+    /// Takes a key that has gone from absent to present, or the reverse.
+    #[inline(always)]
+    pub fn note(&mut self, key: Key) -> Result<()> {
+        if self.journal.is_full() {
+            self.flush()?;
+            self.merge_tiers(Tiers::LITTLE_WORK)?;
+        }
+        self.journal.push(key)
+    }
+
+    /// Writes the noted keys as a run, past the committed end.
+    pub fn flush(&mut self) -> Result<()> {
+        let keys = self.journal.len() as i64;
+        if keys == 0 {
+            return Ok(());
+        }
+        let (volume, threads) = (self.editor.volume().clone(), self.threads());
+        let run = Run {
+            slice: self.runs.latest,
+            gain: keys,
+            trees: self.journal.drain(&volume, threads)?,
+        };
+        if !self.removes {
+            self.push(run);
+        } else if self.runs.list.iter().all(|old| old.slice == run.slice) {
+            self.push(Run { gain: -keys, ..run });
+        } else {
+            // A removal must expire together with the key that it cancels.
+            let removed = [Arc::new(run)];
+            for old in self.runs.by_slice() {
+                let run = self.runs.merge(&[&removed, &old], Rule::Both, &volume, threads)?;
+                self.push(Run { slice: old[0].slice, gain: -run.gain, ..run });
+            }
+        }
+        Ok(())
+    }
+
+    pub fn push(&mut self, run: Run) {
+        if run.bytes() > 0 {
+            self.runs.list.push(Arc::new(run));
+            self.changed = true;
+        }
+    }
+
+    /// Adds whichever integers of the range are absent, and counts them.
+    pub fn add_range(&mut self, range: RangeInclusive<u64>) -> Result<u64> {
+        self.flush()?;
+        let (volume, [ints, texts]) = (self.editor.volume().clone(), self.runs.sides);
+        let (first, last) = range.into_inner();
+        let (mut builder, mut container) = (Builder::new(&volume, ints), Container::default());
+        for place in first >> 16..=last >> 16 {
+            let lows = first.max(place << 16) as u16..=last.min(place << 16 | 0xffff) as u16;
+            container.set_lows(lows);
+            builder.push(container.item(place))?;
+        }
+        let trees = [
+            Tree::write(&volume, ints, builder.finish()?)?,
+            Tree::write(&volume, texts, Vec::new())?,
+        ];
+        let whole = [Arc::new(Run { slice: 0, gain: 0, trees })];
+        let mut merge = self.runs.merge_of(0, &[&whole, &self.runs.list], Rule::FirstOnly);
+        merge.within = first >> 16..=last >> 16;
+        let (absent, keys) = merge.write(&volume, self.threads())?;
+        let trees = [absent, Tree::write(&volume, texts, Vec::new())?];
+        self.push(Run { slice: self.runs.latest, gain: keys as i64, trees });
+        Ok(keys)
+    }
+
+    pub fn commit(&mut self, when: Commit) -> Result<()> {
+        self.flush()?;
+        let is_slow = match self.needs_rewrite(when) {
+            true => self.editor.volume().end(),
+            false => self.crowded_tier(Tiers::FEW_RUNS).iter().map(|run| run.bytes()).sum(),
+        } > QUICK_BYTES;
+        if is_slow && (when == Commit::Interim || !self.editor.is_unpublished()) {
+            self.publish()?;
+        }
+        if self.changed || is_slow || when == Commit::Last {
+            self.tidy(when)?;
+        }
+        self.publish()
+    }
+
+    fn publish(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.changed) {
+            self.editor.commit(self.runs.write(self.editor.volume())?)?;
+        }
+        Ok(())
+    }
+
+    /// The set is whole without this, so a full disk or a read-only folder only earns a notice.
+    pub fn tidy(&mut self, when: Commit) -> Result<()> {
+        if self.untidy {
+            return Ok(());
+        }
+        let merged =
+            if self.needs_rewrite(when) { Ok(()) } else { self.merge_tiers(Tiers::FEW_RUNS) };
+        match merged.and_then(|()| if self.needs_rewrite(when) { self.rewrite() } else { Ok(()) }) {
+            Err(error @ Error::File { .. }) => {
+                self.untidy = true;
+                (self.options.notice)(format!("{error}; the set is whole, but was not compacted"));
+                Ok(())
+            }
+            tidied => tidied,
+        }
+    }
+
+    /// The runs of the lowest tier that has too many, if any does.
+    fn crowded_tier(&self, tiers: Tiers) -> Vec<Arc<Run>> {
+        let tier = |run: &Arc<Run>| ((run.bytes() >> 10).max(1).ilog2() / tiers.bits, run.slice);
+        let mut runs = self.runs.list.clone();
+        runs.sort_by_key(tier);
+        let crowded =
+            runs.chunk_by(|a, b| tier(a) == tier(b)).find(|runs| runs.len() >= tiers.most);
+        crowded.unwrap_or_default().to_vec()
+    }
+
+    fn merge_tiers(&mut self, tiers: Tiers) -> Result<()> {
+        let volume = self.editor.volume().clone();
+        while let crowded @ [_, ..] = &self.crowded_tier(tiers)[..] {
+            let end = volume.end();
+            let merged = self.merged(crowded, &volume).inspect_err(|_| volume.rewind(end))?;
+            self.runs.list.retain(|run| !crowded.iter().any(|old| Arc::ptr_eq(old, run)));
+            self.changed = true;
+            self.push(merged);
+        }
+        Ok(())
+    }
+
+    /// One run in place of some of the same slice.
+    fn merged(&self, runs: &[Arc<Run>], volume: &Arc<Volume>) -> Result<Run> {
+        let merged = self.runs.merge(&[runs], Rule::Either, volume, self.threads())?;
+        let gain = runs.iter().fold(0i64, |gain, run| gain.wrapping_add(run.gain));
+        Ok(Run { slice: runs[0].slice, gain, ..merged })
+    }
+
+    /// Whether the file has outgrown its keys by enough to pay for writing it again.
+    fn needs_rewrite(&self, when: Commit) -> bool {
+        let slices = self.runs.by_slice();
+        let allowed: u64 = match when {
+            Commit::Interim => {
+                slices.iter().flatten().map(|run| 4 * run.bytes()).sum::<u64>() + (1 << 20)
+            }
+            // A tenth over the largest run keeps integers within 1.25 times their least size,
+            // even if the tenth is all removals.
+            Commit::Last => {
+                let largest =
+                    slices.iter().filter_map(|runs| runs.iter().max_by_key(|run| run.bytes()));
+                let allowed = largest
+                    .map(|run| run.trees[0].bytes * 11 / 10 + run.trees[1].bytes * 3 / 2 + 64);
+                allowed.sum::<u64>() + 2048
+            }
+        };
+        self.editor.volume().end() > HEADER_BYTES + allowed
+    }
+
+    /// Goes on in a new file that has one run for each slice.
+    fn rewrite(&mut self) -> Result<()> {
+        let draft = self.editor.new_draft()?;
+        let merged = self.runs.by_slice().into_iter().map(|runs| self.merged(&runs, &draft.volume));
+        let merged = merged.collect::<Result<Vec<Run>>>()?;
+        self.editor.adopt(draft);
+        self.runs.list.clear();
+        self.changed = true;
+        merged.into_iter().for_each(|run| self.push(run));
+        Ok(())
+    }
+}

@@ -1,0 +1,58 @@
+//! What the files of all kinds of set share: the header, checked blocks, the lock and the commit.
+//!
+//! Committed bytes never change. A writer appends, syncs, and then moves the header's end, or it
+//! puts a whole new file in place. So a reader needs no lock.
+
+mod editor;
+#[cfg(test)]
+mod faults;
+mod header;
+mod volume;
+
+use std::fs::{self, File};
+use std::io::ErrorKind;
+use std::path::Path;
+use std::sync::Arc;
+
+pub(crate) use editor::Editor;
+pub use editor::link_target;
+pub(crate) use header::{HEADER_BYTES, Header};
+pub(crate) use volume::{CHECKSUM_BYTES, Extent, Volume, seal};
+
+use crate::{Error, Result};
+
+/// A set's file as of one commit.
+#[derive(Clone)]
+pub(crate) struct Stored {
+    pub volume: Arc<Volume>,
+    pub header: Header,
+}
+
+impl Stored {
+    pub fn open(path: &Path) -> Result<Stored> {
+        let missing = || Error::Missing { path: path.into() };
+        let stored = Stored::read(open_file(path, false)?.ok_or_else(missing)?, path)?;
+        if stored.header.is_placeholder() { Err(missing()) } else { Ok(stored) }
+    }
+
+    fn read(file: File, path: &Path) -> Result<Stored> {
+        let header = Header::read(&file, path)?;
+        let volume = Arc::new(Volume::new(file, path, header.end));
+        if volume.file().metadata().map_err(Error::file(path))?.len() < header.end {
+            return Err(volume.damaged("it is cut off"));
+        }
+        Ok(Stored { volume, header })
+    }
+}
+
+/// Opens a regular file, or gives `None` if there is nothing at the path.
+fn open_file(path: &Path, write: bool) -> Result<Option<File>> {
+    // Opening a named pipe would wait for its other end.
+    if fs::metadata(path).is_ok_and(|found| !found.is_file()) {
+        return Err(Error::NotASet { path: path.into() });
+    }
+    match File::options().read(true).write(write).open(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        opened => opened.map(Some).map_err(Error::file(path)),
+    }
+}

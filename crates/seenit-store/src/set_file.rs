@@ -1,0 +1,169 @@
+//! A set that is a file.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard};
+
+use crate::exact::ExactSet;
+use crate::file::{Editor, Stored};
+use crate::saved_filter::SavedFilter;
+use crate::{Access, Error, Operation, Options, Place, Result, Set, Settings, algebra};
+
+/// The path of a saved set, which need not exist yet.
+#[derive(Clone, Debug)]
+pub struct SetFile(PathBuf);
+
+impl SetFile {
+    /// The set at `path`. Nothing is opened yet.
+    pub fn new(path: impl Into<PathBuf>) -> Self {
+        Self(path.into())
+    }
+
+    /// The settings that the opened set will have.
+    fn settle_on(
+        &self,
+        old: Option<&Stored>,
+        access: Access,
+        asked: &Settings,
+    ) -> Result<Settings> {
+        let made = old.map_or(*asked, |old| old.header.settings);
+        let settings = made.overridden_by(asked);
+        let objection = match (access, made.contradiction(asked)) {
+            (Access::Rebuild { force: false }, Some(why)) => {
+                Some(format!("{why}; add --force to rebuild it that way"))
+            }
+            (Access::Remove, None) if made.rate.is_some() => Some(
+                "a Bloom filter can't forget a key, since keys share its bits; rebuild it from \
+                 the keys that stay, or use an exact set"
+                    .into(),
+            ),
+            (Access::Rebuild { .. }, _) | (_, None) => settings.flaw().map(String::from),
+            (_, why) => why,
+        };
+        objection.map_or(Ok(settings), |why| Err(Error::unsuited(&self.0, why)))
+    }
+}
+
+/// What either kind of set is opened from.
+pub(crate) struct Opening {
+    pub path: PathBuf,
+    /// What it starts with, unless it starts empty.
+    pub stored: Option<Stored>,
+    /// Absent for a reader.
+    pub editor: Option<Editor>,
+    pub settings: Settings,
+    pub access: Access,
+    /// The keys that a rebuilt set must have half of.
+    pub old_keys: u64,
+}
+
+impl Opening {
+    fn for_reading(stored: Stored) -> Self {
+        let (path, settings) = (stored.volume.path().into(), stored.header.settings);
+        Self {
+            path,
+            stored: Some(stored),
+            editor: None,
+            settings,
+            access: Access::Read,
+            old_keys: 0,
+        }
+    }
+
+    fn finish(self, options: &Options) -> Result<Box<dyn Set>> {
+        Ok(match self.settings.rate {
+            None => Box::new(ExactSet::open(self, options)?),
+            Some(_) => Box::new(SavedFilter::open(self, options)?),
+        })
+    }
+}
+
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().expect("no thread has panicked")
+}
+
+/// A writer's state, which a reader lacks. One failure ends all work on it, so that nothing
+/// half-done is ever committed.
+pub(crate) struct Writing<T> {
+    path: PathBuf,
+    /// With whether it has failed.
+    state: Option<Mutex<(T, bool)>>,
+}
+
+impl<T> Writing<T> {
+    pub fn new(path: &Path, state: Option<T>) -> Self {
+        Self { path: path.into(), state: state.map(|state| Mutex::new((state, false))) }
+    }
+
+    /// Does nothing for a reader.
+    pub fn with(&self, work: impl FnOnce(&mut T) -> Result<()>) -> Result<()> {
+        let Some(state) = &self.state else { return Ok(()) };
+        let (state, failed) = &mut *lock(state);
+        if *failed {
+            return Err(Error::unsuited(
+                &self.path,
+                "nothing more is saved after an earlier error",
+            ));
+        }
+        work(state).inspect_err(|_| *failed = true)
+    }
+}
+
+impl Place for SetFile {
+    fn open(&self, access: Access, options: &Options) -> Result<Box<dyn Set>> {
+        if access == Access::Read {
+            let stored = Stored::open(&self.0)?;
+            self.settle_on(Some(&stored), access, &options.settings)?;
+            return Opening::for_reading(stored).finish(options);
+        }
+        let mut editor = Editor::lock(&self.0, access != Access::Remove, options)?;
+        let (mut stored, mut old_keys) = (editor.stored(), 0);
+        let settings = self.settle_on(stored.as_ref(), access, &options.settings)?;
+        if let Access::Rebuild { force } = access
+            && let Some(old) = stored.take()
+            && !force
+        {
+            old_keys = Opening::for_reading(old).finish(options)?.info()?.keys;
+        }
+        if stored.is_none() {
+            editor.start_afresh(settings, None)?;
+        }
+        let (path, editor) = (self.0.clone(), Some(editor));
+        Opening { path, stored, editor, settings, access, old_keys }.finish(options)
+    }
+
+    fn settings(&self) -> Result<Option<Settings>> {
+        match Stored::open(&self.0) {
+            Err(Error::Missing { .. }) => Ok(None),
+            stored => stored.map(|stored| Some(stored.header.settings)),
+        }
+    }
+
+    fn combine(
+        &self,
+        operation: Operation,
+        others: &[&dyn Place],
+        target: Option<&dyn Place>,
+        options: &Options,
+    ) -> Result<u64> {
+        fn path_of(place: &dyn Place) -> Result<&Path> {
+            let why = "it can't be combined with a set in a file";
+            place.path().ok_or_else(|| Error::unsuited(Path::new(&place.to_string()), why))
+        }
+        // The lock comes first, in case the target is also a source.
+        let editor = target.map(|to| Editor::lock(path_of(to)?, true, options)).transpose()?;
+        let paths = [Ok(&*self.0)].into_iter().chain(others.iter().map(|&other| path_of(other)));
+        let sources = paths.map(|path| Stored::open(path?)).collect::<Result<Vec<_>>>()?;
+        algebra::combine(operation, &sources, editor, options)
+    }
+
+    fn path(&self) -> Option<&Path> {
+        Some(&self.0)
+    }
+}
+
+impl fmt::Display for SetFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.display().fmt(f)
+    }
+}

@@ -1,0 +1,194 @@
+//! Streams the items of several trees into one order, combining those of one place.
+
+use std::mem::swap;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use seenit::cpu::Cpu;
+
+use super::container::Marks;
+use super::cursor::Cursor;
+use super::{Builder, Container, Item, Side, Tree, in_parallel};
+use crate::Result;
+use crate::file::Volume;
+
+/// Which keys of two sets are kept.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Rule {
+    Either,
+    Both,
+    FirstOnly,
+    ExactlyOne,
+}
+
+impl Rule {
+    #[inline(always)]
+    pub(super) fn keep(self, a: u64, b: u64) -> u64 {
+        match self {
+            Rule::Either => a | b,
+            Rule::Both => a & b,
+            Rule::FirstOnly => a & !b,
+            Rule::ExactlyOne => a ^ b,
+        }
+    }
+}
+
+/// Sets of one side, folded from the left by a rule. Each holds the keys that are in an odd
+/// number of its trees.
+pub(crate) struct Merge<'a> {
+    pub side: Side,
+    pub sets: Vec<Vec<&'a Tree>>,
+    pub rule: Rule,
+    /// The places that are looked at.
+    pub within: RangeInclusive<u64>,
+}
+
+/// Each cursor that has items left, with the number of its set.
+type Cursors<'a> = Vec<(usize, Cursor<'a>)>;
+
+impl Merge<'_> {
+    /// Writes the result as a tree, and counts its keys.
+    pub fn write(&self, volume: &Arc<Volume>, threads: usize) -> Result<(Tree, u64)> {
+        let parts = in_parallel(self.ranges(threads), |range| {
+            let mut builder = Builder::new(volume, self.side);
+            let keys = self.run(range, |item| builder.push(item).map(|()| true))?;
+            Ok((builder.finish()?, keys))
+        })?;
+        let (segments, keys): (Vec<_>, Vec<u64>) = parts.into_iter().unzip();
+        Ok((Tree::write(volume, self.side, segments.concat())?, keys.iter().sum()))
+    }
+
+    pub fn count(&self, threads: usize) -> Result<u64> {
+        Ok(in_parallel(self.ranges(threads), |range| self.run(range, |_| Ok(true)))?.iter().sum())
+    }
+
+    fn ranges(&self, threads: usize) -> Vec<RangeInclusive<u64>> {
+        let largest = self.sets.iter().flatten().max_by_key(|tree| tree.bytes);
+        let mut cuts = largest.map_or(Vec::new(), |tree| tree.cuts(threads));
+        cuts.retain(|cut| self.within.contains(cut));
+        let lasts = cuts.iter().map(|cut| cut - 1).chain([*self.within.end()]);
+        [*self.within.start()]
+            .iter()
+            .chain(&cuts)
+            .zip(lasts)
+            .map(|(&first, last)| first..=last)
+            .collect()
+    }
+
+    /// Visits the result's items in a range of places, while `visit` says to go on. Counts their keys.
+    pub fn run(
+        &self,
+        places: RangeInclusive<u64>,
+        mut visit: impl FnMut(Item) -> Result<bool>,
+    ) -> Result<u64> {
+        let mut cursors = Cursors::new();
+        for (set, trees) in self.sets.iter().enumerate() {
+            for tree in trees.iter().filter(|tree| !tree.is_empty()) {
+                cursors.push((set, Cursor::new(tree, *places.start())?));
+            }
+        }
+        if cursors.is_empty() {
+            return Ok(0);
+        }
+        let (mut due, mut keys, mut bench) = (Vec::new(), 0, Bench::default());
+        Cpu::best().run(
+            #[inline(always)]
+            |_| {
+                while let Some(place) =
+                    self.find_due(&cursors, &mut due).filter(|at| at <= places.end())
+                {
+                    let mut sets = due.chunk_by(|&a, &b| cursors[a].0 == cursors[b].0);
+                    let item = if self.side.is_ints() && due.len() > 1 {
+                        self.containers(&cursors, sets, place, &mut bench)
+                    } else {
+                        let first = &cursors[due[0]].1;
+                        Some(first.item()).filter(|_| self.keeps_whole(&cursors, &mut sets))
+                    };
+                    if let Some(item) = item.filter(|item| item.count > 0) {
+                        keys += u64::from(item.count);
+                        if !visit(item)? {
+                            break;
+                        }
+                    }
+                    due.iter().try_for_each(|&cursor| cursors[cursor].1.advance())?;
+                }
+                Ok(keys)
+            },
+        )
+    }
+
+    /// Lists the cursors that are on the least item, and gives its place.
+    #[inline(always)]
+    fn find_due(&self, cursors: &Cursors, due: &mut Vec<usize>) -> Option<u64> {
+        let place = cursors.iter().filter_map(|(_, cursor)| cursor.place()).min()?;
+        due.resize(cursors.len(), 0);
+        let mut count = 0;
+        for (number, (_, cursor)) in cursors.iter().enumerate() {
+            due[count] = number;
+            count += usize::from(cursor.place() == Some(place));
+        }
+        due.truncate(count);
+        if count > 1 && !self.side.is_ints() {
+            // Equal hashes are not equal keys.
+            let text = |&cursor: &usize| cursors[cursor].1.item().data;
+            let least = due.iter().map(text).min()?;
+            due.retain(|cursor| text(cursor) == least);
+        }
+        Some(place)
+    }
+
+    /// Whether an item is kept, given the cursors of each set that have just that item.
+    #[inline(always)]
+    fn keeps_whole<'d>(&self, cursors: &Cursors, sets: impl Iterator<Item = &'d [usize]>) -> bool {
+        let (mut holders, mut first_holds) = (0, false);
+        for due in sets.filter(|due| due.len() % 2 == 1) {
+            holders += 1;
+            first_holds |= cursors[due[0]].0 == 0;
+        }
+        match self.rule {
+            Rule::Either => holders > 0,
+            Rule::Both => holders == self.sets.len(),
+            Rule::FirstOnly => holders == 1 && first_holds,
+            Rule::ExactlyOne => holders % 2 == 1,
+        }
+    }
+
+    #[inline(always)]
+    fn containers<'b, 'd>(
+        &self,
+        cursors: &Cursors,
+        sets: impl Iterator<Item = &'d [usize]>,
+        place: u64,
+        Bench { result, own, spare, marks }: &'b mut Bench,
+    ) -> Option<Item<'b>> {
+        let mut folded = 0;
+        for due in sets {
+            let (set, first) = &cursors[due[0]];
+            let mut item = first.item();
+            for &cursor in &due[1..] {
+                spare.combine(Rule::ExactlyOne, item, cursors[cursor].1.item(), marks);
+                swap(own, spare);
+                item = own.item(place);
+            }
+            if folded > 0 {
+                spare.combine(self.rule, result.item(place), item, marks);
+                swap(result, spare);
+            } else if self.rule == Rule::FirstOnly && *set > 0 {
+                return None;
+            } else {
+                result.set(item);
+            }
+            folded += 1;
+        }
+        (self.rule != Rule::Both || folded == self.sets.len()).then(|| result.item(place))
+    }
+}
+
+/// Room to combine containers in.
+#[derive(Default)]
+struct Bench {
+    result: Container,
+    own: Container,
+    spare: Container,
+    marks: Marks,
+}
