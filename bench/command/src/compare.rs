@@ -13,9 +13,9 @@ use clap::builder::PossibleValuesParser;
 
 use crate::Places;
 use crate::answer::Check;
-use crate::measure::{self, Usage, show, verdict};
 use crate::peers::{Files, Peer};
 use crate::rows::{self, ROWS, Row};
+use seenit_bench::measure::{self, Usage, show, verdict};
 
 /// A smaller input is over too soon for one run to say much.
 const SMALL: u64 = 1 << 20;

@@ -8,8 +8,8 @@ use clap::{Args, ValueEnum};
 use seenit_bench::{Input, Kind};
 
 use crate::answer::Check;
-use crate::measure::{self, Usage, show, verdict};
 use crate::{Places, rows};
+use seenit_bench::measure::{self, Usage, show, verdict};
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Run {

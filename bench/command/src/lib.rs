@@ -1,5 +1,6 @@
-//! Seeded, shuffled inputs of any size, made in constant memory.
+//! Seeded, shuffled inputs of any size, made in constant memory, and the timing of processes.
 
+pub mod measure;
 mod records;
 mod shuffle;
 mod warm;

@@ -3,7 +3,6 @@
 mod answer;
 mod compare;
 mod headline;
-mod measure;
 mod peers;
 mod rows;
 

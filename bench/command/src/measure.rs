@@ -9,11 +9,14 @@ use anyhow::{Result, ensure};
 /// What one run cost.
 #[derive(Clone, Copy)]
 pub struct Usage {
+    /// By the wall clock.
     pub seconds: f64,
+    /// In the program and in the kernel, on all cores.
     pub cpu_seconds: f64,
     /// Peak resident memory. Linux starts a child's figure at its parent's, so this program keeps
     /// itself down to a few MiB.
     pub peak_mib: f64,
+    /// As the kernel counts them.
     pub bytes_written_to_disk: u64,
 }
 

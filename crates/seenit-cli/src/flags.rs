@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use encoding_rs::Encoding;
+use seenit::KeyRules;
 
 use crate::budget::LEAST_MEMORY;
 
@@ -66,6 +67,12 @@ pub struct RecordFlags {
     /// records
     #[arg(long)]
     pub raw: bool,
+}
+
+impl RecordFlags {
+    pub fn rules(&self) -> KeyRules {
+        KeyRules { ignore_case: self.ignore_case, normalize: self.normalize }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]

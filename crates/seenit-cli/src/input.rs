@@ -27,7 +27,7 @@ pub struct Input {
 #[derive(Default)]
 pub struct Feed {
     pub bytes_read: AtomicU64,
-    /// Ends a read that is waiting for input.
+    /// Ends the reading, even of an input that is silent.
     pub stopped: AtomicBool,
 }
 
@@ -97,11 +97,13 @@ struct Source {
 
 impl Read for Source {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while self.is_stream
-            && poll(&mut [PollFd::new(&self.file, PollFlags::IN)], Some(&PATIENCE))? == 0
-        {
+        loop {
             if self.feed.stopped.load(Relaxed) {
                 return Err(io::Error::other("the run was stopped"));
+            }
+            let mut waiting = [PollFd::new(&self.file, PollFlags::IN)];
+            if !self.is_stream || poll(&mut waiting, Some(&PATIENCE))? > 0 {
+                break;
             }
         }
         let len = self.file.read(buffer)?;

@@ -10,6 +10,7 @@ mod pipeline;
 mod quantity;
 mod records;
 mod report;
+mod saved;
 mod sets;
 mod system;
 mod unpack;

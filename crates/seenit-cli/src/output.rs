@@ -4,11 +4,12 @@ use std::fs::{self, File, Metadata};
 use std::io::{self, IsTerminal, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileTypeExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::{error, fmt};
 
 use anyhow::{Context, Result};
 use atomic_write_file::AtomicWriteFile;
+use seenit_store::link_target;
 
 use crate::input::widen_pipe;
 use crate::pack::Packer;
@@ -73,6 +74,16 @@ impl Output {
         }
     }
 
+    /// A handle to sync, if records are written to a file as the run goes.
+    pub fn file_to_sync(&self) -> Result<Option<File>> {
+        match &self.sink {
+            Sink::Stream(stream) if self.stream_metadata().is_some_and(|found| found.is_file()) => {
+                stream.try_clone().map(Some).with_context(|| self.name.clone())
+            }
+            _ => Ok(None),
+        }
+    }
+
     /// Whether the records may show up on the screen, at once or through a pipe.
     pub fn may_reach_terminal(&self) -> bool {
         let piped = self.stream_metadata().is_some_and(|found| found.file_type().is_fifo());
@@ -115,14 +126,4 @@ fn open_file(path: &Path) -> io::Result<Sink> {
         Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
         _ => AtomicWriteFile::open(link_target(path)).map(Sink::Replacement),
     }
-}
-
-/// Where a chain of symbolic links ends, whether or not a file is there yet.
-fn link_target(path: &Path) -> PathBuf {
-    let mut path = path.to_owned();
-    while let Ok(target) = fs::read_link(&path) {
-        path.pop();
-        path.push(target);
-    }
-    path
 }

@@ -9,7 +9,7 @@ use seenit::{
     AsKey, Bloom, Error, FilterSpec, Hand, Key, KeyBatch, KeyRows, KeySet, Memory, Seen, Stopped,
     Window,
 };
-use seenit_store::{CappedSet, Ledger, Verdict};
+use seenit_store::{CappedSet, Ledger, Settings, Verdict};
 
 use crate::budget::Budget;
 use crate::quantity;
@@ -36,6 +36,12 @@ pub struct SetFlags {
 }
 
 impl SetFlags {
+    /// The kind of saved set that these flags ask for.
+    pub fn settings(&self) -> Settings {
+        let SetFlags { approx: rate, capacity, window } = *self;
+        Settings { rate, capacity, window, ..Settings::default() }
+    }
+
     pub fn open(&self, budget: &Budget) -> Result<Box<dyn Ledger>> {
         let memory = Memory::capped(budget.set_bytes());
         let spec = self.approx.map(|rate| match self.capacity {

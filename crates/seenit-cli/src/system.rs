@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::Path;
+use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
 /// The machine's memory, or the limit of this process's cgroup if that is lower.
 pub fn memory_allowed() -> u64 {
@@ -56,6 +57,45 @@ pub fn return_freed_memory() {
 pub fn survive_file_size_limit() {
     // SAFETY: ignoring a signal installs no code.
     unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
+}
+
+static DEFERRED_SIGNAL: AtomicI32 = AtomicI32::new(0);
+
+/// Makes Ctrl-C, SIGTERM and a hang-up wait for [`die_of`], unless they are being ignored.
+/// A second Ctrl-C doesn't wait. A supervisor may well send the others twice.
+pub fn defer_signals() {
+    extern "C" fn defer(signal: libc::c_int) {
+        DEFERRED_SIGNAL.store(signal, Relaxed);
+    }
+    for (signal, once) in
+        [(libc::SIGINT, libc::SA_RESETHAND), (libc::SIGTERM, 0), (libc::SIGHUP, 0)]
+    {
+        // SAFETY: all zeros is a valid `sigaction`, the pointers outlive the calls, and the
+        // handler only stores to an atomic.
+        unsafe {
+            let mut action: libc::sigaction = std::mem::zeroed();
+            libc::sigaction(signal, std::ptr::null(), &mut action);
+            if action.sa_sigaction != libc::SIG_IGN {
+                action.sa_sigaction = defer as *const () as libc::sighandler_t;
+                action.sa_flags = libc::SA_RESTART | once;
+                libc::sigaction(signal, &action, std::ptr::null_mut());
+            }
+        }
+    }
+}
+
+pub fn deferred_signal() -> Option<i32> {
+    Some(DEFERRED_SIGNAL.load(Relaxed)).filter(|&signal| signal != 0)
+}
+
+/// Ends the process as the signal would have, so that a shell stops its script too.
+pub fn die_of(signal: i32) -> ! {
+    // SAFETY: restoring a signal's default action installs no code.
+    unsafe {
+        libc::signal(signal, libc::SIG_DFL);
+        libc::raise(signal);
+    }
+    std::process::exit(128 + signal)
 }
 
 #[cfg(test)]

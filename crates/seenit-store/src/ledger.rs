@@ -67,6 +67,11 @@ pub trait Ledger: Sync {
         1
     }
 
+    /// The longest key that it takes, in bytes.
+    fn longest_key(&self) -> usize {
+        usize::MAX
+    }
+
     /// Sorts a batch's keys into lanes. Batches may be dealt at once and in any order.
     fn deal(&self, _batch: &KeyBatch, _hands: &mut Vec<Hand>) {}
 

@@ -243,12 +243,12 @@ pub(crate) fn judge_batch(set: &dyn Ledger, batch: &KeyBatch) -> Result<Vec<Verd
 }
 
 /// Refuses a batch with a key that is too long to save.
-pub(crate) fn check_key_lengths(path: &Path, batch: &KeyBatch) -> Result<()> {
+pub(crate) fn check_key_lengths(path: &Path, batch: &KeyBatch, longest: usize) -> Result<()> {
     let too_long = |key| match key {
-        Key::Bytes(text) if text.len() > MOST_SAVED_KEY_BYTES => Some(Key::Bytes(&text[..40])),
+        Key::Bytes(text) if text.len() > longest => Some(Key::Bytes(&text[..40])),
         _ => None,
     };
-    if batch.bytes.len() > MOST_SAVED_KEY_BYTES
+    if batch.bytes.len() > longest
         && let Some(start) = batch.iter().find_map(too_long)
     {
         let why =

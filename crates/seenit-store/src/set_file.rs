@@ -117,7 +117,7 @@ impl Place for SetFile {
             return Opening::for_reading(stored).finish(options);
         }
         let mut editor = Editor::lock(&self.0, access != Access::Remove, options)?;
-        let (mut stored, mut old_keys) = (editor.stored(), 0);
+        let (mut stored, mut old_keys) = (editor.stored().cloned(), 0);
         let settings = self.settle_on(stored.as_ref(), access, &options.settings)?;
         if let Access::Rebuild { force } = access
             && let Some(old) = stored.take()

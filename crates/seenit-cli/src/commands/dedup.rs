@@ -1,11 +1,12 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
-use seenit_store::Verdict;
+use anyhow::{Result, bail, ensure};
+use seenit_store::{Access, Verdict};
 
 use crate::flags::ReadFlags;
 use crate::output::Output;
-use crate::pipeline::Pipeline;
+use crate::pipeline::{Pipeline, Tally};
+use crate::saved::{Request, open_output};
 use crate::sets::SetFlags;
 
 /// Print the first record of each key, in input order
@@ -16,7 +17,11 @@ pub struct Dedup {
     #[arg(long)]
     repeats: bool,
 
-    /// Write to FILE, all or nothing. It may be one of the inputs
+    /// Also skip the keys in this saved set, and add the new ones to it. It is created if need be
+    #[arg(long, value_name = "SET")]
+    set: Option<PathBuf>,
+
+    /// Write to FILE, all or nothing. It may be one of the inputs, but with --set it must be new
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
 
@@ -24,19 +29,50 @@ pub struct Dedup {
     read: ReadFlags,
 
     #[command(flatten)]
-    set: SetFlags,
+    kind: SetFlags,
 }
 
 impl Dedup {
     pub fn run(self) -> Result<()> {
-        let pipeline = Pipeline::new(&self.read)?;
-        let set = self.set.open(pipeline.budget())?;
         let wanted = if self.repeats { Verdict::SEEN } else { Verdict::NEW };
-        let mut output = Output::open(self.output.as_deref())?;
-        let tally = self.set.explain(pipeline.print(&*set, wanted, &mut output))?;
-        output.finish()?;
-        let kept = if self.repeats { tally.repeats() } else { tally.read - tally.repeats() };
-        pipeline.summarize(&[("read", tally.read), ("kept", kept), ("dropped", tally.read - kept)]);
+        let (pipeline, tally) = match &self.set {
+            None => self.once(wanted)?,
+            Some(address) => self.remembering(address, wanted)?,
+        };
+        pipeline.summarize(&tally.of_printing(wanted));
         Ok(())
+    }
+
+    fn once(&self, wanted: Verdict) -> Result<(Pipeline, Tally)> {
+        let pipeline = Pipeline::new(&self.read)?;
+        let set = self.kind.open(pipeline.budget())?;
+        let mut output = Output::open(self.output.as_deref())?;
+        let tally = self.kind.explain(pipeline.print(&*set, wanted, &mut output))?;
+        output.finish()?;
+        Ok((pipeline, tally))
+    }
+
+    fn remembering(&self, address: &Path, wanted: Verdict) -> Result<(Pipeline, Tally)> {
+        let file = self.output.as_deref().filter(|&path| path != "-");
+        let is_the_set = |file| std::path::absolute(file).ok() == std::path::absolute(address).ok();
+        ensure!(
+            !file.is_some_and(is_the_set),
+            "{}: is both the set and the output",
+            address.display()
+        );
+        let (kind, read, is_held) = (self.kind.settings(), &self.read, file.is_some());
+        let (pipeline, set) =
+            Request { address, access: Access::Add, kind, read, is_held }.open()?;
+        // This comes after the wait for the set, since the other writer may have had the same -o.
+        if let Some(file) = file.filter(|file| file.is_file()) {
+            bail!(
+                "{}: exists, and with --set its records would never be printed again; move it \
+                 away, or append with >>",
+                file.display()
+            );
+        }
+        let tally =
+            pipeline.print_and_commit(&*set, wanted, open_output(file, address)?, is_held)?;
+        Ok((pipeline, tally))
     }
 }

@@ -17,6 +17,8 @@ pub struct Chunk {
     lane_verdicts: Vec<Mutex<Vec<Verdict>>>,
     /// One for each record.
     pub verdicts: Vec<Verdict>,
+    /// One for each key, if some records have none.
+    keyed_verdicts: Vec<Verdict>,
     pub new_keys: u64,
     pub has_late: bool,
     /// Starts with the wanted records, side by side, if they were gathered.
@@ -27,7 +29,7 @@ pub struct Chunk {
 impl Chunk {
     /// Finds the keys and sorts them into the set's lanes.
     pub fn prepare(&mut self, set: &dyn Ledger) {
-        self.records.split();
+        self.records.split(set.longest_key());
         set.deal(&self.records.keys, &mut self.hands);
         self.lane_verdicts.resize_with(set.lanes(), Mutex::default);
     }
@@ -61,6 +63,9 @@ impl Chunk {
                     .into();
                 self.has_late =
                     self.verdicts.iter().fold(false, |any, verdict| any | verdict.is_late());
+                if self.records.keyless() > 0 {
+                    self.keyed_verdicts.clone_from(&self.verdicts);
+                }
                 self.records.merge_keyless(&mut self.verdicts, Verdict::NEW);
                 self.gathered_len = match (wanted, self.records.len() / self.verdicts.len().max(1))
                 {
@@ -90,6 +95,11 @@ impl Chunk {
             filled += kept;
         }
         filled
+    }
+
+    /// One verdict for each key.
+    pub fn key_verdicts(&self) -> &[Verdict] {
+        if self.records.keyless() > 0 { &self.keyed_verdicts } else { &self.verdicts }
     }
 
     /// The wanted records as one piece, unless some are late or a copy would be too large.

@@ -1,19 +1,22 @@
 //! The one path of every command: bytes → records → keys → set → verdicts → output.
 
 mod chunk;
+mod keeper;
 mod printer;
 mod scheduler;
 
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Result, bail, ensure};
 use chunk::Chunk;
+use keeper::{Keeper, Keeping};
 use printer::Printer;
-use seenit_store::{Ledger, Verdict};
+use seenit_store::{Access, Ledger, Set, Verdict};
 
 use crate::budget::Budget;
-use crate::flags::ReadFlags;
+use crate::flags::{ReadFlags, RecordFlags};
 use crate::input::{Feed, Input};
 use crate::output::Output;
 use crate::records::{Fault, Format, Notes, Origin, Reader};
@@ -35,6 +38,13 @@ impl Tally {
     pub fn repeats(&self) -> u64 {
         self.read - self.new - self.keyless
     }
+
+    /// The summary of a run that printed the records with this verdict.
+    pub fn of_printing(&self, wanted: Verdict) -> [(&'static str, u64); 3] {
+        let kept =
+            if wanted == Verdict::SEEN { self.repeats() } else { self.read - self.repeats() };
+        [("read", self.read), ("kept", kept), ("dropped", self.read - kept)]
+    }
 }
 
 pub struct Pipeline {
@@ -42,30 +52,82 @@ pub struct Pipeline {
     format: Arc<Format>,
     budget: Budget,
     report: Report,
+    feed: Arc<Feed>,
 }
 
 impl Pipeline {
     /// Checks the flags and the inputs, and reads nothing yet.
     pub fn new(flags: &ReadFlags) -> Result<Self> {
+        Self::with_records(flags, &flags.records)
+    }
+
+    /// The same, with other flags for the records.
+    pub fn with_records(flags: &ReadFlags, records: &RecordFlags) -> Result<Self> {
         let inputs = Input::list(&flags.files)?;
         let input_bytes = inputs.iter().map(Input::size).sum();
         let report = Report::new(&flags.resources, input_bytes);
         let mut budget = Budget::new(&flags.resources, input_bytes)?;
-        let format = Arc::new(Format::new(&flags.records, &inputs, &mut budget)?);
-        Ok(Self { inputs, format, budget, report })
+        let format = Arc::new(Format::new(records, &inputs, &mut budget)?);
+        Ok(Self { inputs, format, budget, report, feed: Arc::default() })
     }
 
     pub fn budget(&self) -> &Budget {
         &self.budget
     }
 
+    /// Whether an input is a stream, which may never end.
+    pub fn is_live(&self) -> bool {
+        self.inputs.iter().any(|input| input.size().is_none())
+    }
+
+    /// Refuses to read a set's own file as records.
+    pub fn keep_apart_from(&self, set: &Path) -> Result<()> {
+        let found = set.metadata().ok();
+        let is_input = |found| self.inputs.iter().any(|input| input.is_same_file(&found));
+        ensure!(!found.is_some_and(is_input), "{}: is both the set and an input", set.display());
+        Ok(())
+    }
+
     /// Runs every key through the set.
     pub fn tally(&self, set: &dyn Ledger) -> Result<Tally> {
-        self.run(set, None)
+        self.run(set, None, None)
     }
 
     /// Runs every key through the set, and prints the records that get the `wanted` verdict.
     pub fn print(&self, set: &dyn Ledger, wanted: Verdict, output: &mut Output) -> Result<Tally> {
+        self.run(set, Some(self.printer(wanted, output)?), None)
+    }
+
+    /// Runs every key through a set that it changes, and commits.
+    pub fn change(&self, set: &dyn Set) -> Result<Tally> {
+        let as_it_goes = self.is_live() && !matches!(set.access(), Access::Rebuild { .. });
+        let keeping = if as_it_goes { Keeping::AsItGoes } else { Keeping::AllOrNothing };
+        let keeper = Keeper::new(set, keeping, None);
+        keeper.oversee(&self.feed.stopped, || self.run(set, None, Some(&keeper)))
+    }
+
+    /// As [`print`](Self::print), and commits keys once their records are out. If the output
+    /// `is_held`, that is when it has been finished.
+    pub fn print_and_commit(
+        &self,
+        set: &dyn Ledger,
+        wanted: Verdict,
+        mut output: Output,
+        is_held: bool,
+    ) -> Result<Tally> {
+        let keeping = match (is_held, self.is_live()) {
+            (true, _) => Keeping::AllOrNothing,
+            (false, false) => Keeping::WhatWasDone,
+            (false, true) => Keeping::AsItGoes,
+        };
+        let keeper = Keeper::new(set, keeping, output.file_to_sync()?);
+        keeper.oversee(&self.feed.stopped, || {
+            let tally = self.run(set, Some(self.printer(wanted, &mut output)?), Some(&keeper))?;
+            output.finish().map(|()| tally)
+        })
+    }
+
+    fn printer<'a>(&'a self, wanted: Verdict, output: &'a mut Output) -> Result<Printer<'a>> {
         if let Some(written) = output.stream_metadata() {
             for input in &self.inputs {
                 let name = &input.name;
@@ -75,7 +137,7 @@ impl Pipeline {
                 );
             }
         }
-        self.run(set, Some(Printer::new(output, wanted, &self.budget.scratch)))
+        Ok(Printer::new(output, wanted, &self.budget.scratch))
     }
 
     /// Ends the run with a line of counts, time and memory, if one is wanted.
@@ -83,8 +145,13 @@ impl Pipeline {
         self.report.summarize(counts);
     }
 
-    fn run(&self, set: &dyn Ledger, printer: Option<Printer>) -> Result<Tally> {
-        let feed = Arc::new(Feed::default());
+    fn run(
+        &self,
+        set: &dyn Ledger,
+        printer: Option<Printer>,
+        keeper: Option<&Keeper>,
+    ) -> Result<Tally> {
+        let feed = &self.feed;
         let (format, printing) = (self.format.clone(), printer.is_some());
         let reader =
             Reader::new(&self.inputs, format, printing, self.budget.chunk_bytes, feed.clone());
@@ -93,7 +160,9 @@ impl Pipeline {
             shows_progress: !printer.as_ref().is_some_and(Printer::may_reach_terminal),
             printer,
             report: &self.report,
-            feed: &feed,
+            feed,
+            set,
+            keeper,
             tally: Tally::default(),
             notes: Notes::default(),
             place: None,
@@ -101,7 +170,7 @@ impl Pipeline {
         };
         let job = scheduler::Job { set, wanted, budget: &self.budget, stop: &feed.stopped };
         let tally =
-            job.run(reader, &mut |chunk| delivery.take(chunk)).and_then(|()| delivery.settle(set));
+            job.run(reader, &mut |chunk| delivery.take(chunk)).and_then(|()| delivery.settle());
         self.report.end_progress();
         tally
     }
@@ -114,6 +183,9 @@ struct Delivery<'a> {
     /// A bar would garble records on the same screen.
     shows_progress: bool,
     feed: &'a Feed,
+    set: &'a dyn Ledger,
+    /// Present if the set is to be committed.
+    keeper: Option<&'a Keeper<'a>>,
     tally: Tally,
     notes: Notes,
     /// The current input, and how many of its lines have been delivered.
@@ -131,6 +203,10 @@ impl Delivery<'_> {
         }
         if let Some(printer) = &mut self.printer {
             printer.print(chunk)?;
+        }
+        match self.keeper {
+            Some(keeper) => keeper.confirm(&chunk.records.keys, chunk.key_verdicts())?,
+            None => self.set.confirm(&chunk.records.keys, chunk.key_verdicts())?,
         }
         self.tally.read += chunk.records.spans.len() as u64;
         self.tally.new += chunk.new_keys;
@@ -153,16 +229,20 @@ impl Delivery<'_> {
         }
     }
 
-    fn settle(mut self, set: &dyn Ledger) -> Result<Tally> {
+    fn settle(mut self) -> Result<Tally> {
         if self.overflowed {
             if self.shows_progress {
                 self.report.settling();
             }
-            let mut late = set.settle()?;
+            let mut late = self.set.settle()?;
             self.tally.new += late.new_keys();
-            if let Some(printer) = self.printer {
-                printer.print_held(&mut late)?;
+            let printed =
+                self.printer.map(|printer| printer.print_held(&mut late, &self.feed.stopped));
+            let stopped_at = printed.transpose()?.flatten();
+            if let Some(keeper) = self.keeper {
+                keeper.confirm_held(stopped_at.unwrap_or(u64::MAX))?;
             }
+            ensure!(stopped_at.is_none(), "the run was stopped");
         }
         self.notes.messages().into_iter().for_each(|message| self.report.note(message));
         Ok(self.tally)

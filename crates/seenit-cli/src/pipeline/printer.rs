@@ -1,5 +1,7 @@
 //! Writes the wanted records in order. From the first late verdict on, it holds them on a tape.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use anyhow::Result;
 use seenit_store::{Late, Scratch, TapeWriter, Verdict};
 
@@ -62,21 +64,27 @@ impl<'a> Printer<'a> {
         Ok(tape.write(records)?)
     }
 
-    /// Prints the held records that turn out to be wanted.
-    pub fn print_held(self, late: &mut Late) -> Result<()> {
-        let Some(held) = self.held else { return Ok(()) };
-        let (mut held, mut piece) = (held.rewind()?, Vec::new());
+    /// Prints the held records that turn out to be wanted. If told to stop, it ends with a late
+    /// record and says how many of those it got through.
+    pub fn print_held(self, late: &mut Late, stop: &AtomicBool) -> Result<Option<u64>> {
+        let Some(held) = self.held else { return Ok(None) };
+        let (mut held, mut piece, mut tickets) = (held.rewind()?, Vec::new(), 0);
         while !held.is_at_end() {
             let [a, b, c, d, verdict] = held.read()?;
             let (before, len) = (piece.len(), u32::from_le_bytes([a, b, c, d]) as usize);
             held.read_onto(len, &mut piece)?;
-            let kept = late.redeem(bytemuck::cast(verdict))? == self.wanted;
+            let verdict: Verdict = bytemuck::cast(verdict);
+            let kept = late.redeem(verdict)? == self.wanted;
             piece.truncate(before + len * usize::from(kept));
+            tickets += u64::from(verdict.is_late());
+            if stop.load(Relaxed) && verdict.is_late() {
+                return self.output.write(&piece).map(|()| Some(tickets));
+            }
             if piece.len() >= PIECE {
                 self.output.write(&piece)?;
                 piece.clear();
             }
         }
-        self.output.write(&piece)
+        self.output.write(&piece).map(|()| None)
     }
 }

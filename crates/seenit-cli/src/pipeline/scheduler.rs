@@ -145,12 +145,12 @@ impl<'a> State<'a> {
     }
 
     fn read_step(&mut self, worker: usize, most_chunks: usize) -> Option<Step<'a>> {
-        if self.oversized || self.window.len() == most_chunks {
+        if self.oversized || self.window.len() >= most_chunks {
             return None;
         }
         let reader = self.reader.take()?;
         let own = self.spare.iter().rposition(|&(owner, _)| owner == worker);
-        let none_left_to_make = self.window.len() + self.spare.len() == most_chunks;
+        let none_left_to_make = self.window.len() + self.spare.len() >= most_chunks;
         let reused = own.or(none_left_to_make.then_some(0)).map(|at| self.spare.remove(at).1);
         Some(Step::Read(reader, reused.unwrap_or_default()))
     }
@@ -190,7 +190,8 @@ impl<'a> Shared<'a> {
     fn work(&self, worker: usize, until_bytes: usize) {
         let mut state = self.lock();
         while !state.is_over() && state.bytes_read < until_bytes {
-            let Some(step) = state.next_step(worker, self.job.budget.chunks) else {
+            let chunks = if self.job.set.wants_pause() { 1 } else { self.job.budget.chunks };
+            let Some(step) = state.next_step(worker, chunks) else {
                 state.sleepers += 1;
                 state = self.changed.wait(state).expect("a panic ends the process");
                 state.sleepers -= 1;

@@ -4,7 +4,6 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use regex::bytes::RegexBuilder;
-use seenit::KeyRules;
 
 use super::json::{self, Fields};
 use super::keys::Spelling;
@@ -79,7 +78,7 @@ impl Format {
             flags: flags.clone(),
             lines: Lines::new(flags),
             spelling: Spelling {
-                rules: KeyRules { ignore_case: flags.ignore_case, normalize: flags.normalize },
+                rules: flags.rules(),
                 pattern: pattern.transpose().context("--pattern")?,
                 most_bytes: allowance,
             },

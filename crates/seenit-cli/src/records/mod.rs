@@ -32,6 +32,11 @@ fn without_mark(text: &[u8]) -> &[u8] {
     text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text)
 }
 
+/// The key of a line, without `--raw`.
+pub fn line_key(line: &[u8]) -> &[u8] {
+    &line[lines::trimmed(line)]
+}
+
 /// One input, as its chunks know it.
 pub struct Origin {
     pub name: String,

@@ -18,8 +18,8 @@ fn first_foreign_byte(text: &[u8], needed_by: Option<&str>) -> Stop {
 }
 
 impl Records {
-    /// Finds the records and their keys.
-    pub fn split(&mut self) {
+    /// Finds the records and their keys, up to the first key that is longer than the set takes.
+    pub fn split(&mut self, longest_key: usize) {
         self.keys.clear_keys();
         for list in [&mut self.spans, &mut self.key_ranges, &mut self.found.keyless] {
             list.clear();
@@ -37,6 +37,19 @@ impl Records {
             Shape::Lines if format.spelling.is_plain() => format.lines.split(self),
             Shape::Lines | Shape::Json(_) => self.split_lines(format, &origin.shape),
             Shape::Table(table) => self.split_table(format, table),
+        }
+        if self.keys.bytes.len() > longest_key
+            && let Some(row) = self.key_ranges.iter().position(|key| key.len() > longest_key)
+        {
+            let start = self.spans[row].start;
+            let end = if format.flags.zero_terminated { 0 } else { b'\n' };
+            let line = memchr::memchr_iter(end, &self.keys.bytes[..start as usize]).count() as u64;
+            let cause =
+                format!("the key is longer than the {} MiB that the set takes", longest_key >> 20);
+            self.fault = Some(Fault { line: Some(line), cause });
+            self.spans.truncate(row);
+            self.key_ranges.truncate(row);
+            self.found.keyless.retain(|span| span.start < start);
         }
         self.keys.extend_from_ranges(self.key_ranges.iter().cloned());
         if self.early && !self.keys.bytes[..self.len].is_ascii() {

@@ -1,6 +1,7 @@
 //! Runs the real binary. One test program, since linking is most of a build.
 
 mod compressed;
+mod crashes;
 mod encodings;
 mod faults;
 mod files;
@@ -11,6 +12,7 @@ mod lines;
 mod memory;
 mod plan;
 mod run;
+mod saved;
 mod tables;
 mod terminal;
 mod top;

@@ -12,7 +12,7 @@ use crate::run::{run, seenit};
 const OVERFLOW: &str = "the rest of the output waits for the end of the input";
 
 /// Lines whose distinct keys take well over 64 MiB.
-fn too_many_keys(seed: u64) -> String {
+pub fn too_many_keys(seed: u64) -> String {
     let (mut random, mut input) = (SmallRng::seed_from_u64(seed), String::new());
     let padding = "x".repeat(500);
     for _ in 0..900_000 {

@@ -29,8 +29,8 @@ use crate::set::{check_key_lengths, check_range, check_shrinkage};
 use crate::set_file::{Opening, Writing, lock};
 use crate::tree::Finder;
 use crate::{
-    Access, Commit, Info, Late, Ledger, Limits, Options, Pace, Result, Set, Settings, TapeWriter,
-    Verdict,
+    Access, Commit, Info, Late, Ledger, Limits, MOST_SAVED_KEY_BYTES, Options, Pace, Result, Set,
+    Settings, TapeWriter, Verdict,
 };
 
 /// What a thread needs to search the file, or to merge runs and build a segment.
@@ -187,6 +187,11 @@ impl Ledger for ExactSet {
         self.lanes.len()
     }
 
+    fn longest_key(&self) -> usize {
+        let adds = changing_verdict(self.access) == Some(Verdict::NEW);
+        if adds { MOST_SAVED_KEY_BYTES } else { usize::MAX }
+    }
+
     fn deal(&self, batch: &KeyBatch, hands: &mut Vec<Hand>) {
         self.splitter.deal(batch, hands);
     }
@@ -198,9 +203,7 @@ impl Ledger for ExactSet {
         hands: &[Hand],
         verdicts: &mut [Verdict],
     ) -> Result<()> {
-        if changing_verdict(self.access) == Some(Verdict::NEW) {
-            check_key_lengths(&self.path, batch)?;
-        }
+        check_key_lengths(&self.path, batch, self.longest_key())?;
         let (lane, hand) = (&mut *lock(&self.lanes[number]), &hands[number]);
         let slice = self.slice_of_batch(lane.staged);
         let is_new_slice = slice > lane.slice;

@@ -1,7 +1,9 @@
 //! The one writer of a set's file.
 
+use std::ffi::OsString;
 use std::fs::{self, File, TryLockError};
-use std::io::{self, ErrorKind, Write};
+use std::hash::{BuildHasher, RandomState};
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -12,18 +14,26 @@ use super::header::COPY_BYTES;
 use super::{Extent, HEADER_BYTES, Header, Stored, Volume, open_file};
 use crate::{Error, Options, Result, Settings};
 
-/// Holds the lock, which is on the file itself. Dropping it discards what was not committed.
+/// Holds the lock. Dropping it discards what was not committed.
 pub(crate) struct Editor {
-    /// Where the file is, past any symbolic links.
+    /// What messages call the set, and where it is, past any symbolic links.
+    path: PathBuf,
     target: PathBuf,
-    /// The file that readers find, and its last commit.
-    published: Stored,
-    /// The file that will take its place at the next commit.
+    locked: Locked,
+    /// The file that will take the set's place at the next commit.
     draft: Option<Draft>,
     settings: Settings,
     seed: u64,
     /// Set while a commit is under way, and so for good once one has failed.
     in_doubt: bool,
+}
+
+/// The file that the lock is on.
+enum Locked {
+    /// The one that readers find, as of its last commit.
+    Set(Stored),
+    /// An empty, hidden one beside a set that doesn't exist yet.
+    StandIn(File, PathBuf),
 }
 
 /// A file with no name yet.
@@ -33,20 +43,13 @@ pub(crate) struct Draft {
 }
 
 impl Editor {
-    /// Waits for the lock. With `create`, a missing set gets a placeholder to hold it.
+    /// Waits for the lock. Unless the set is [stored](Self::stored), [`start_afresh`] must follow.
+    ///
+    /// [`start_afresh`]: Self::start_afresh
     pub fn lock(path: &Path, create: bool, options: &Options) -> Result<Editor> {
-        let missing = || Error::Missing { path: path.into() };
         let mut has_waited = false;
-        loop {
-            let Some(file) = open_file(path, true)? else {
-                if !create {
-                    return Err(missing());
-                }
-                make_placeholder(&link_target(path)).map_err(Error::file(path))?;
-                continue;
-            };
-            // Something that isn't a set is refused at once, whoever may have it locked.
-            Header::read(&file, path)?;
+        // The last writer may have put another file in the place of the one waited for.
+        let mut lock_at = |file: &File, place: &Path| {
             match file.try_lock() {
                 Err(TryLockError::WouldBlock) => {
                     if !std::mem::replace(&mut has_waited, true) {
@@ -56,25 +59,49 @@ impl Editor {
                 }
                 locked => locked.map_err(io::Error::from),
             }
-            .map_err(Error::file(path))?;
-            // The last writer may have put another file in its place.
-            if !is_at(&file, path) {
-                continue;
+            .map(|()| is_at(file, place))
+            .map_err(Error::file(path))
+        };
+        let (locked, settings, seed) = loop {
+            if let Some(file) = open_file(path, true)? {
+                // Something that isn't a set is refused at once, whoever may have it locked.
+                Header::read(&file, path)?;
+                if lock_at(&file, path)? {
+                    let stored = Stored::read(file, path)?;
+                    let Header { settings, seed, end, .. } = stored.header;
+                    stored.volume.rewind(end);
+                    break (Locked::Set(stored), settings, seed);
+                }
+            } else if create {
+                let (file, place) = open_stand_in(&link_target(path)).map_err(Error::file(path))?;
+                if lock_at(&file, &place)? {
+                    let locked = Locked::StandIn(file, place);
+                    if !path.exists() {
+                        break (locked, Settings::default(), RandomState::new().hash_one(0));
+                    }
+                }
+            } else {
+                return Err(Error::Missing { path: path.into() });
             }
-            let published = Stored::read(file, path)?;
-            let Header { settings, seed, end, .. } = published.header;
-            if published.header.is_placeholder() && !create {
-                return Err(missing());
-            }
-            published.volume.rewind(end);
-            let target = fs::canonicalize(path).map_err(Error::file(path))?;
-            return Ok(Editor { target, published, draft: None, settings, seed, in_doubt: false });
-        }
+        };
+        let target = std::path::absolute(link_target(path)).map_err(Error::file(path))?;
+        Ok(Editor {
+            path: path.into(),
+            target,
+            locked,
+            draft: None,
+            settings,
+            seed,
+            in_doubt: false,
+        })
     }
 
     /// The set as last committed, unless it never was.
-    pub fn stored(&self) -> Option<Stored> {
-        (!self.published.header.is_placeholder()).then(|| self.published.clone())
+    pub fn stored(&self) -> Option<&Stored> {
+        match &self.locked {
+            Locked::Set(stored) => Some(stored),
+            Locked::StandIn(..) => None,
+        }
     }
 
     pub fn seed(&self) -> u64 {
@@ -83,33 +110,31 @@ impl Editor {
 
     /// What is being appended to.
     pub fn volume(&self) -> &Arc<Volume> {
-        self.draft.as_ref().map_or(&self.published.volume, |draft| &draft.volume)
+        let draft = self.draft.as_ref().map(|draft| &draft.volume);
+        draft.or(self.stored().map(|stored| &stored.volume)).expect("a new set has a draft")
     }
 
     /// Whether no reader can see the volume yet.
     pub fn is_unpublished(&self) -> bool {
-        self.draft.is_some() || self.published.header.is_placeholder()
+        self.draft.is_some()
     }
 
     /// Goes on in an empty volume, for a new set.
     pub fn start_afresh(&mut self, settings: Settings, seed: Option<u64>) -> Result<()> {
         (self.settings, self.seed) = (settings, seed.unwrap_or(self.seed));
-        if !self.published.header.is_placeholder() {
-            self.draft = Some(self.new_draft()?);
-        }
+        self.draft = Some(self.new_draft()?);
         Ok(())
     }
 
     /// An empty volume beside the set, which has no effect unless it is [adopted](Self::adopt).
     pub fn new_draft(&self) -> Result<Draft> {
-        let path = self.published.volume.path();
         let make = || {
             let replacement = AtomicWriteFile::options().read(true).open(&self.target)?;
             let file = replacement.as_file().try_clone()?;
             file.lock()?;
-            Ok(Draft { volume: Arc::new(Volume::new(file, path, HEADER_BYTES)), replacement })
+            Ok(Draft { volume: Arc::new(Volume::new(file, &self.path, HEADER_BYTES)), replacement })
         };
-        make().map_err(Error::file(path))
+        make().map_err(Error::file(&self.path))
     }
 
     pub fn adopt(&mut self, draft: Draft) {
@@ -119,66 +144,77 @@ impl Editor {
     /// Publishes everything appended so far, once it is on disk. After a failure there is no
     /// telling what is, so the editor must be dropped.
     pub fn commit(&mut self, root: Extent) -> Result<()> {
-        let volume = self.volume().clone();
-        self.in_doubt = true;
-        let commits = self.published.header.commits + 1;
+        let (volume, old) = (self.volume().clone(), self.stored().map(|stored| stored.header));
+        let is_in_place = match self.stored() {
+            Some(stored) => is_at(stored.volume.file(), &self.target),
+            None => !self.target.exists(),
+        };
+        if !is_in_place {
+            let why = "something else has moved the file or put one there, so nothing was saved";
+            return Err(Error::unsuited(&self.path, why));
+        }
+        let commits = old.map_or(0, |old| old.commits) + 1;
         let header =
             Header { settings: self.settings, seed: self.seed, commits, end: volume.end(), root };
         let copy = header.to_bytes();
+        self.in_doubt = true;
         if let Some(Draft { replacement, .. }) = self.draft.take() {
             volume.write_at(0, &copy.repeat(2))?;
             volume.sync()?;
-            // Whoever waits on the old file's lock moves on to this one's.
             volume.change(0, |_| replacement.commit())?;
-            let _ = self.published.volume.file().unlock();
+            // Whoever waits for the old lock moves on to the new file's.
+            self.locked.release();
         } else {
             // A crash or a flipped byte may have left the second copy behind, and it is about to
             // be the only one.
-            volume.write_at(COPY_BYTES as u64, &self.published.header.to_bytes())?;
+            volume.write_at(COPY_BYTES as u64, &old.expect("a new set has a draft").to_bytes())?;
             volume.sync()?;
             volume.write_at(0, &copy)?;
             volume.sync()?;
             volume.write_at(COPY_BYTES as u64, &copy)?;
-            if self.published.header.is_placeholder() {
-                volume.change(0, |_| File::open(folder_of(&self.target))?.sync_all())?;
-            }
         }
-        (self.published, self.in_doubt) = (Stored { volume, header }, false);
+        (self.locked, self.in_doubt) = (Locked::Set(Stored { volume, header }), false);
         Ok(())
     }
 }
 
 impl Drop for Editor {
     fn drop(&mut self) {
-        let Stored { volume, header } = &self.published;
-        // A failed commit may have got as far as the header, so that is what decides.
-        let header =
-            if self.in_doubt { Header::read(volume.file(), volume.path()) } else { Ok(*header) };
-        match header {
-            Ok(header) if !header.is_placeholder() => volume.rewind(header.end),
-            // One that stays behind counts as a missing set.
-            Ok(_) if is_at(volume.file(), &self.target) => _ = fs::remove_file(&self.target),
-            _ => {}
+        if let Some(Stored { volume, header }) = self.stored() {
+            // A failed commit may have got as far as the header, so that is what decides.
+            let header =
+                if self.in_doubt { Header::read(volume.file(), &self.path) } else { Ok(*header) };
+            if let Ok(header) = header {
+                volume.rewind(header.end);
+            }
         }
-        let _ = volume.file().unlock();
+        self.locked.release();
     }
 }
 
-/// Puts a whole placeholder at the path, unless someone else is quicker.
-fn make_placeholder(path: &Path) -> io::Result<()> {
-    let mut file = tempfile::Builder::new()
-        .prefix(".seenit-")
-        .make_in(folder_of(path), |name| File::create_new(name))?;
-    file.write_all(&Header::placeholder().to_bytes().repeat(2))?;
-    file.as_file().sync_data()?;
-    match file.persist_noclobber(path) {
-        Err(failed) if failed.error.kind() != ErrorKind::AlreadyExists => Err(failed.error),
-        _ => Ok(()),
+impl Locked {
+    /// Closing would not do, since searches may still have the set's file open.
+    fn release(&self) {
+        if let Locked::Set(stored) = self {
+            let _ = stored.volume.file().unlock();
+        }
     }
 }
 
-fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+impl Drop for Locked {
+    fn drop(&mut self) {
+        // One that a crash leaves behind serves the next writer.
+        if let Locked::StandIn(file, place) = self {
+            let _ = (fs::remove_file(place), file.unlock());
+        }
+    }
+}
+
+fn open_stand_in(target: &Path) -> io::Result<(File, PathBuf)> {
+    let mut name = OsString::from(".");
+    name.extend([target.file_name().ok_or(ErrorKind::IsADirectory)?, ".seenit-lock".as_ref()]);
+    let place = std::path::absolute(target.with_file_name(name))?;
+    Ok((File::options().append(true).create(true).open(&place)?, place))
 }
 
 fn is_at(file: &File, path: &Path) -> bool {

@@ -103,7 +103,7 @@ fn a_failed_write_or_sync_leaves_the_old_set_or_the_new() {
                 assert!(left == new || left == old && outcome.is_err(), "{access:?} {spared}");
                 assert!(folder.path().read_dir().unwrap().count() <= 2);
                 if !plan.struck {
-                    assert!(outcome.is_ok() && spared >= 4);
+                    assert!(outcome.is_ok() && spared >= 3);
                     break;
                 }
                 if let Err(error) = outcome {

@@ -4,7 +4,6 @@
 //! rest both say the same: a flipped byte can't bring back an older state.
 
 use std::fs::File;
-use std::hash::{BuildHasher, RandomState};
 use std::io::{Read, Seek};
 use std::path::Path;
 
@@ -34,21 +33,6 @@ pub(crate) struct Header {
 }
 
 impl Header {
-    /// The header of a file that only holds the lock of a set being created.
-    pub fn placeholder() -> Self {
-        Self {
-            settings: Settings::default(),
-            seed: RandomState::new().hash_one(0),
-            commits: 0,
-            end: HEADER_BYTES,
-            root: Extent::default(),
-        }
-    }
-
-    pub fn is_placeholder(&self) -> bool {
-        self.commits == 0
-    }
-
     /// One copy.
     pub(super) fn to_bytes(self) -> Vec<u8> {
         let mut bytes = MAGIC.to_vec();

@@ -30,9 +30,10 @@ pub(crate) struct Stored {
 
 impl Stored {
     pub fn open(path: &Path) -> Result<Stored> {
-        let missing = || Error::Missing { path: path.into() };
-        let stored = Stored::read(open_file(path, false)?.ok_or_else(missing)?, path)?;
-        if stored.header.is_placeholder() { Err(missing()) } else { Ok(stored) }
+        Stored::read(
+            open_file(path, false)?.ok_or_else(|| Error::Missing { path: path.into() })?,
+            path,
+        )
     }
 
     fn read(file: File, path: &Path) -> Result<Stored> {

@@ -67,9 +67,27 @@ fn a_set_that_was_never_committed_does_not_exist() {
     let (path, options) = (folder.path().join("set"), Options::default());
     let mut writer = SetFile::new(&path).open(Access::Add, &options).unwrap();
     writer.judge(&["lost"]).unwrap();
-    assert!(matches!(try_list(&path, &options), Err(Error::Missing { .. })));
+    assert!(!path.exists());
     drop(writer);
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn a_file_put_in_the_place_of_an_open_set_is_not_overwritten() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, options) = (folder.path().join("set"), Options::default());
+    for existed in [false, true] {
+        if existed {
+            apply(&path, Access::Add, &options, &["old"]);
+        }
+        let mut writer = SetFile::new(&path).open(Access::Add, &options).unwrap();
+        writer.judge(&["new"]).unwrap();
+        let _ = std::fs::remove_file(&path);
+        std::fs::write(&path, "precious").unwrap();
+        assert!(writer.commit(Commit::Last).is_err());
+        assert_eq!(std::fs::read(&path).unwrap(), b"precious");
+        std::fs::remove_file(&path).unwrap();
+    }
 }
 
 #[test]

@@ -1,0 +1,139 @@
+//! Makes inputs, and runs contenders in turn.
+
+use std::fs::{self, File};
+use std::io::BufWriter;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use seenit_bench::measure::{self, Usage};
+use seenit_bench::{Input, Kind, Layout};
+
+/// A folder to race in.
+pub struct Track {
+    pub folder: PathBuf,
+    pub seenit: String,
+    pub rounds: usize,
+}
+
+/// A program and its arguments, between spaces. `<name` is its standard input.
+pub struct Contender {
+    words: String,
+    /// Runs before each round, untimed.
+    reset: Box<dyn Fn() -> Result<()>>,
+    /// Slow peers run once.
+    once: bool,
+}
+
+impl Contender {
+    pub fn new(words: impl Into<String>) -> Self {
+        Self { words: words.into(), reset: Box::new(|| Ok(())), once: false }
+    }
+
+    pub fn after(self, reset: impl Fn() -> Result<()> + 'static) -> Self {
+        Self { reset: Box::new(reset), ..self }
+    }
+
+    pub fn once(self) -> Self {
+        Self { once: true, ..self }
+    }
+}
+
+impl Track {
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.join(name)
+    }
+
+    /// The name of an input, made if need be. Inputs of one seed share their first keys.
+    pub fn input(&self, kind: Kind, lines: u64, distinct: u64, seed: u64) -> Result<String> {
+        let name = format!("{kind:?}-{lines}-{distinct}-{seed}.txt").to_lowercase();
+        if !self.path(&name).exists() {
+            let file = tempfile::NamedTempFile::new_in(&self.folder)?;
+            Input { kind, layout: Layout::Lines, lines, distinct, seed }
+                .write(BufWriter::new(&file))?;
+            file.persist(self.path(&name))?;
+        }
+        Ok(name)
+    }
+
+    /// The name of a set of an input's keys, made if need be.
+    pub fn set_of(&self, input: &str) -> Result<String> {
+        let name = input.replace(".txt", ".seen");
+        if !self.path(&name).exists() {
+            self.output(&format!("seenit add {name} {input}"))?;
+        }
+        Ok(name)
+    }
+
+    pub fn command(&self, words: &str) -> Result<Command> {
+        let mut words = words.split(' ');
+        let mut command = match words.next().unwrap_or_default() {
+            "seenit" => Command::new(&self.seenit),
+            "self" => Command::new(std::env::current_exe()?),
+            program => Command::new(program),
+        };
+        command.current_dir(&self.folder).env("LC_ALL", "C").stdin(Stdio::null());
+        for word in words {
+            match word.strip_prefix('<') {
+                Some(input) => command.stdin(File::open(self.path(input))?),
+                None => command.arg(word),
+            };
+        }
+        Ok(command)
+    }
+
+    pub fn output(&self, words: &str) -> Result<String> {
+        let output =
+            self.command(words)?.stderr(Stdio::inherit()).output().context(words.to_owned())?;
+        ensure!(output.status.success(), "{words} failed");
+        Ok(String::from_utf8(output.stdout)?)
+    }
+
+    /// Each contender's median. With `same_output` they write to files, which must be equal.
+    pub fn race<const N: usize>(
+        &self,
+        contenders: [Contender; N],
+        rounds: usize,
+        same_output: bool,
+    ) -> Result<[Usage; N]> {
+        let mut runs = [(); N].map(|()| Vec::new());
+        let output = |number: usize| self.path(&format!("output-{number}"));
+        // The first round warms up memory and caches.
+        for round in 0..=rounds {
+            for (number, contender) in contenders.iter().enumerate() {
+                if contender.once && round < rounds {
+                    continue;
+                }
+                (contender.reset)()?;
+                let _ = fs::remove_file(output(number));
+                let mut command = self.command(&contender.words)?;
+                command.stdout(if same_output {
+                    File::create(output(number))?.into()
+                } else {
+                    Stdio::null()
+                });
+                let started = Instant::now();
+                let usage = command
+                    .spawn()
+                    .map_err(Into::into)
+                    .and_then(|child| measure::finish(child, started));
+                runs[number]
+                    .extend(Some(usage.context(contender.words.clone())?).filter(|_| round > 0));
+            }
+        }
+        for number in (1..N).filter(|_| same_output) {
+            ensure!(
+                are_equal(&output(0), &output(number))?,
+                "{} differs",
+                contenders[number].words
+            );
+        }
+        (0..N).for_each(|number| _ = fs::remove_file(output(number)));
+        Ok(runs.map(measure::median))
+    }
+}
+
+fn are_equal(a: &Path, b: &Path) -> Result<bool> {
+    Ok(a.metadata()?.len() > 0 && Command::new("cmp").arg("-s").args([a, b]).status()?.success())
+}

@@ -1,0 +1,41 @@
+use std::path::PathBuf;
+
+use anyhow::Result;
+use seenit_store::{Access, Settings, Verdict};
+
+use crate::flags::ReadFlags;
+use crate::saved::{Request, open_output};
+
+/// Print the records whose key is in a saved set
+#[derive(clap::Args)]
+#[command(before_help = "Example: seenit filter -v blocked.seen signups.csv -k email")]
+pub struct Filter {
+    /// The set's file
+    set: PathBuf,
+
+    /// Print the other records instead: those whose key is not in the set
+    #[arg(short = 'v', long)]
+    invert: bool,
+
+    /// Write to FILE, all or nothing. It may be one of the inputs
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+
+    #[command(flatten)]
+    read: ReadFlags,
+}
+
+impl Filter {
+    pub fn run(self) -> Result<()> {
+        let Filter { set: address, read, .. } = &self;
+        let (kind, is_held) = (Settings::default(), self.output.is_some());
+        let (pipeline, set) =
+            Request { address, access: Access::Read, kind, read, is_held }.open()?;
+        let wanted = if self.invert { Verdict::NEW } else { Verdict::SEEN };
+        let mut output = open_output(self.output.as_deref(), address)?;
+        let tally = pipeline.print(&*set, wanted, &mut output)?;
+        output.finish()?;
+        pipeline.summarize(&tally.of_printing(wanted));
+        Ok(())
+    }
+}

@@ -1,0 +1,83 @@
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use seenit::KeyRules;
+use seenit_store::{Access, Options, Settings};
+
+use crate::flags::ResourceFlags;
+use crate::output::ClosedPipe;
+use crate::records::line_key;
+use crate::saved::{locate, open_output, options};
+
+/// Say for each key whether a saved set has it: yes, no or, from a filter, probably
+///
+/// The exit status is 0 if no answer is no, 1 if one is, and 2 for an error.
+#[derive(clap::Args)]
+#[command(before_help = "Example: seenit has blocked.seen 13800138000")]
+pub struct Has {
+    /// The set's file
+    set: PathBuf,
+
+    /// The keys. The parts of a compound key are joined by TAB
+    #[arg(value_name = "KEY", required = true, allow_negative_numbers = true)]
+    keys: Vec<OsString>,
+
+    /// Insist that the set ignores case. Its own rules apply in any event
+    #[arg(short, long)]
+    ignore_case: bool,
+
+    /// Insist that the set compares after Unicode NFKC
+    #[arg(long)]
+    normalize: bool,
+
+    /// Insist that the set compares byte for byte
+    #[arg(long)]
+    raw: bool,
+
+    #[command(flatten)]
+    resources: ResourceFlags,
+}
+
+impl Has {
+    pub fn run(self) -> Result<ExitCode> {
+        let rules = KeyRules { ignore_case: self.ignore_case, normalize: self.normalize };
+        let settings = Settings { rules, raw: self.raw, ..Settings::default() };
+        let mut set = locate(&self.set)?
+            .open(Access::Read, &Options { settings, ..options(&self.resources)? })?;
+        let settings = set.settings();
+
+        let (mut answers, mut has_all) = (String::new(), true);
+        let mut spellings = Vec::new();
+        for key in &self.keys {
+            let mut whole = Vec::new();
+            if settings.rules.is_plain() {
+                whole.extend_from_slice(key.as_bytes());
+            } else {
+                let why =
+                    || format!("the key {key:?} is not UTF-8, which the set's key rules need");
+                settings.rules.append(key.as_bytes(), &mut whole).ok().with_context(why)?;
+            }
+            // A key from a line has lost its trailing white space. One from JSON, or a compound
+            // key with an empty last part, has not.
+            spellings.push(if settings.raw { whole.clone() } else { line_key(&whole).to_vec() });
+            spellings.push(whole);
+        }
+        for absent in set.judge(&spellings)?.chunks(2) {
+            let is_there = absent.contains(&false);
+            has_all &= is_there;
+            answers += match (is_there, settings.rate) {
+                (false, _) => "no\n",
+                (true, None) => "yes\n",
+                (true, Some(_)) => "probably\n",
+            };
+        }
+        match open_output(None, &self.set)?.write(answers.as_bytes()) {
+            // The status is the answer, whether or not anyone reads the rest.
+            Err(error) if !error.is::<ClosedPipe>() => Err(error),
+            _ => Ok(ExitCode::from(u8::from(!has_all))),
+        }
+    }
+}

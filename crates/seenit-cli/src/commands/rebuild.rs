@@ -1,0 +1,37 @@
+use std::path::PathBuf;
+
+use anyhow::Result;
+use seenit_store::Access;
+
+use crate::flags::ReadFlags;
+use crate::saved::Request;
+use crate::sets::SetFlags;
+
+/// Build a saved set afresh from the true keys, and swap it in at once
+#[derive(clap::Args)]
+#[command(before_help = "Example: seenit rebuild users.seen export.csv -k id")]
+pub struct Rebuild {
+    /// The set's file
+    set: PathBuf,
+
+    /// Allow a result under half the old size, and flags that the set wasn't made with
+    #[arg(long)]
+    force: bool,
+
+    #[command(flatten)]
+    read: ReadFlags,
+
+    #[command(flatten)]
+    kind: SetFlags,
+}
+
+impl Rebuild {
+    pub fn run(self) -> Result<()> {
+        let Rebuild { set: address, read, .. } = &self;
+        let (access, kind) = (Access::Rebuild { force: self.force }, self.kind.settings());
+        let (pipeline, set) = Request { address, access, kind, read, is_held: true }.open()?;
+        let tally = pipeline.change(&*set)?;
+        pipeline.summarize(&[("read", tally.read), ("keys", tally.new)]);
+        Ok(())
+    }
+}

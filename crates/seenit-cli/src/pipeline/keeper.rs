@@ -1,0 +1,153 @@
+//! Decides when a set's keys are committed: never before their records are safely out.
+
+use std::fs::File;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Error, Result};
+use seenit::KeyBatch;
+use seenit_store::{Commit, Ledger, Verdict};
+
+use crate::output::ClosedPipe;
+use crate::report::say;
+use crate::system;
+
+/// How long a live stream's keys wait. That leaves the commit half of the promised second.
+const INTERVAL: Duration = Duration::from_millis(500);
+const TICK: Duration = Duration::from_millis(20);
+/// How long a signal waits for a run that is stuck, as on a full pipe, before saving what it can.
+const GRACE: Duration = Duration::from_secs(1);
+
+/// How much of a run is kept if it doesn't get to its end.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Keeping {
+    /// Nothing.
+    AllOrNothing,
+    /// The keys whose records were printed.
+    WhatWasDone,
+    /// The same, and they are committed as the run goes.
+    AsItGoes,
+}
+
+pub struct Keeper<'a> {
+    set: &'a dyn Ledger,
+    keeping: Keeping,
+    /// Standard output, if it is a file.
+    output: Option<File>,
+    /// Held from the output's sync to the commit, so that no key is confirmed in between.
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// When the oldest key that is not committed was confirmed.
+    waiting_since: Option<Instant>,
+    /// Why a commit in the background failed.
+    failure: Option<Error>,
+    has_failed: bool,
+}
+
+impl<'a> Keeper<'a> {
+    pub fn new(set: &'a dyn Ledger, keeping: Keeping, output: Option<File>) -> Self {
+        Self { set, keeping, output, state: Mutex::default() }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().expect("a panic ends the process")
+    }
+
+    pub fn confirm(&self, keys: &KeyBatch, verdicts: &[Verdict]) -> Result<()> {
+        let state = &mut *self.state();
+        self.set.confirm(keys, verdicts).inspect_err(|_| state.has_failed = true)?;
+        if self.keeping == Keeping::AsItGoes {
+            state.waiting_since.get_or_insert_with(Instant::now);
+        }
+        self.commit_if_due(state)
+    }
+
+    pub fn confirm_held(&self, tickets: u64) -> Result<()> {
+        let state = &mut *self.state();
+        Ok(self.set.confirm_held(tickets).inspect_err(|_| state.has_failed = true)?)
+    }
+
+    fn commit_if_due(&self, state: &mut State) -> Result<()> {
+        match state.waiting_since {
+            Some(since) if since.elapsed() >= INTERVAL => self.commit(state, Commit::Interim),
+            _ => Ok(()),
+        }
+    }
+
+    fn commit(&self, state: &mut State, when: Commit) -> Result<()> {
+        // A second sync could succeed without the bytes that the first one lost.
+        if std::mem::replace(&mut state.has_failed, true) {
+            return Ok(());
+        }
+        if let Some(output) = &self.output {
+            output.sync_data().context("standard output")?;
+        }
+        if self.set.commit(when)? {
+            state.waiting_since = None;
+        }
+        state.has_failed = false;
+        Ok(())
+    }
+
+    /// Does the run, and commits what is to be kept of it. `stop` ends its reading.
+    pub fn oversee<T>(&self, stop: &AtomicBool, run: impl FnOnce() -> Result<T>) -> Result<T> {
+        if self.keeping == Keeping::AllOrNothing {
+            let done = run()?;
+            return self.commit(&mut self.state(), Commit::Last).map(|()| done);
+        }
+        system::defer_signals();
+        let is_over = AtomicBool::new(false);
+        let outcome = thread::scope(|scope| {
+            let watcher = scope.spawn(|| self.watch(stop, &is_over));
+            let outcome = run();
+            is_over.store(true, Relaxed);
+            watcher.thread().unpark();
+            outcome
+        });
+        let state = &mut *self.state();
+        let outcome = state.failure.take().map_or(outcome, Err);
+        let is_whole = outcome.is_ok() && system::deferred_signal().is_none();
+        let saved = match &outcome {
+            // There is no telling how much of the output was read.
+            Err(error) if error.is::<ClosedPipe>() => Ok(()),
+            _ => self.commit(state, if is_whole { Commit::Last } else { Commit::Interim }),
+        };
+        if let Some(signal) = system::deferred_signal() {
+            end_by(signal, saved);
+        }
+        outcome.and_then(|done| saved.map(|()| done))
+    }
+
+    /// Commits while the input is silent, and answers signals.
+    fn watch(&self, stop: &AtomicBool, is_over: &AtomicBool) {
+        let mut signalled = None;
+        while !is_over.load(Relaxed) {
+            if let Some(signal) = system::deferred_signal() {
+                stop.store(true, Relaxed);
+                if signalled.get_or_insert_with(Instant::now).elapsed() > GRACE {
+                    let state = &mut *self.state();
+                    end_by(signal, self.commit(state, Commit::Interim));
+                }
+            } else {
+                let state = &mut *self.state();
+                if let Err(error) = self.commit_if_due(state) {
+                    state.failure = Some(error);
+                    stop.store(true, Relaxed);
+                }
+            }
+            thread::park_timeout(TICK);
+        }
+    }
+}
+
+fn end_by(signal: i32, saved: Result<()>) -> ! {
+    if let Err(error) = saved {
+        say(format_args!("{error:#}"));
+    }
+    system::die_of(signal)
+}

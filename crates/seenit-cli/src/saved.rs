@@ -1,0 +1,83 @@
+//! From a `SET` argument to an open set, and a pipeline that makes keys as that set does.
+
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use seenit_store::{Access, Options, Pace, Place, Set, SetFile, Settings};
+
+use crate::budget::Budget;
+use crate::flags::{ReadFlags, RecordFlags, ResourceFlags};
+use crate::output::Output;
+use crate::pipeline::Pipeline;
+use crate::report::say;
+
+/// The one place that knows what forms a `SET` can take.
+pub fn locate(address: &Path) -> Result<Box<dyn Place>> {
+    ensure!(address.as_os_str() != "-", "a set is a file, and can't be standard input or output");
+    Ok(Box::new(SetFile::new(address)))
+}
+
+fn options_within(budget: &Budget) -> Options {
+    Options { notice: Arc::new(say), ..Options::within(budget.set_limits()) }
+}
+
+/// The options of a command that reads no records.
+pub fn options(resources: &ResourceFlags) -> Result<Options> {
+    Ok(options_within(&Budget::new(resources, None)?))
+}
+
+/// Opens the output of a command that uses a set, unless that would overwrite the set.
+pub fn open_output(path: Option<&Path>, set: &Path) -> Result<Output> {
+    let output = Output::open(path)?;
+    let target = output.stream_metadata().or_else(|| path?.metadata().ok());
+    let identity = |found: Metadata| (found.dev(), found.ino());
+    let is_the_set = target.is_some() && target.map(identity) == set.metadata().ok().map(identity);
+    ensure!(!is_the_set, "{}: is both the set and the output", set.display());
+    Ok(output)
+}
+
+/// What a command that reads records wants of a set.
+pub struct Request<'a> {
+    pub address: &'a Path,
+    pub access: Access,
+    /// The kind of set that the flags ask for. The key rules come from `read`.
+    pub kind: Settings,
+    pub read: &'a ReadFlags,
+    /// Whether nothing that the command does shows before its input ends.
+    pub is_held: bool,
+}
+
+impl Request<'_> {
+    pub fn open(self) -> Result<(Pipeline, Box<dyn Set>)> {
+        let place = locate(self.address)?;
+        let asked =
+            Settings { rules: self.read.records.rules(), raw: self.read.records.raw, ..self.kind };
+        loop {
+            let recorded = place.settings()?.unwrap_or_default();
+            let records = RecordFlags {
+                ignore_case: asked.rules.ignore_case || recorded.rules.ignore_case,
+                normalize: asked.rules.normalize || recorded.rules.normalize,
+                raw: asked.raw || recorded.raw,
+                ..self.read.records.clone()
+            };
+            let pipeline = Pipeline::with_records(self.read, &records)?;
+            if let Some(path) = place.path() {
+                pipeline.keep_apart_from(path)?;
+            }
+            let pace = match (pipeline.is_live(), self.is_held) {
+                (false, _) => Pace::Finite,
+                (true, true) => Pace::Held,
+                (true, false) => Pace::Live,
+            };
+            let options = Options { settings: asked, pace, ..options_within(pipeline.budget()) };
+            let set = place.open(self.access, &options)?;
+            // Another writer may have made or replaced the set while this one waited.
+            if (set.settings().rules, set.settings().raw) == (records.rules(), records.raw) {
+                return Ok((pipeline, set));
+            }
+        }
+    }
+}
