@@ -7,7 +7,7 @@ use seenit::KeyRules;
 
 use crate::budget::LEAST_MEMORY;
 
-/// The flags of every command that reads records.
+// The flags of every command that reads records.
 #[derive(clap::Args)]
 pub struct ReadFlags {
     /// Files to read, in order. None, or -, is standard input
@@ -21,7 +21,7 @@ pub struct ReadFlags {
     pub resources: ResourceFlags,
 }
 
-/// What a record and its key are.
+// What a record and its key are.
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Records and keys")]
 pub struct RecordFlags {
@@ -84,7 +84,7 @@ pub enum FormatName {
     Jsonl,
 }
 
-/// What a run may use, and what it says.
+// What a run may use, and what it says.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Memory and messages")]
 pub struct ResourceFlags {

@@ -49,9 +49,9 @@ impl Sink {
 }
 
 impl Output {
-    /// Opens `path`, or standard output for none or `-`.
+    /// Opens `path`, or standard output if there is none or it names that.
     pub fn open(path: Option<&Path>) -> Result<Self> {
-        let (name, sink) = match path.filter(|&path| path != "-") {
+        let (name, sink) = match path.filter(|&path| !names_stdout(path)) {
             Some(path) => (path.display().to_string(), open_file(path)),
             None => {
                 let stdout = io::stdout().as_fd().try_clone_to_owned();
@@ -117,6 +117,11 @@ impl Output {
             Sink::Replacement(file) => file.commit().context(self.name),
         }
     }
+}
+
+/// Replacing the file behind `/dev/stdout` would lose what `>>` was meant to keep.
+pub fn names_stdout(path: &Path) -> bool {
+    ["-", "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"].iter().any(|&name| path == name)
 }
 
 fn open_file(path: &Path) -> io::Result<Sink> {

@@ -1,3 +1,5 @@
+//! `seenit add`.
+
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
@@ -9,9 +11,7 @@ use crate::quantity;
 use crate::saved::Request;
 use crate::sets::SetFlags;
 
-/// Add keys to a saved set, creating it if need be
 #[derive(clap::Args)]
-#[command(before_help = "Example: seenit add blocked.seen blocked.txt")]
 pub struct Add {
     /// The set's file
     set: PathBuf,

@@ -1,3 +1,5 @@
+//! `seenit count`.
+
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -7,9 +9,7 @@ use crate::flags::ReadFlags;
 use crate::output::Output;
 use crate::pipeline::Pipeline;
 
-/// Print the number of distinct keys
 #[derive(clap::Args)]
-#[command(before_help = "Example: seenit count visitors.txt")]
 pub struct Count {
     /// Write to FILE, all or nothing
     #[arg(short, long, value_name = "FILE")]

@@ -1,17 +1,17 @@
+//! `seenit dedup`.
+
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use seenit_store::{Access, Verdict};
 
 use crate::flags::ReadFlags;
-use crate::output::Output;
+use crate::output::{Output, names_stdout};
 use crate::pipeline::{Pipeline, Tally};
 use crate::saved::{Request, open_output};
 use crate::sets::SetFlags;
 
-/// Print the first record of each key, in input order
 #[derive(clap::Args)]
-#[command(before_help = "Example: seenit dedup ids.txt -o unique.txt")]
 pub struct Dedup {
     /// Print the other records instead: those whose key came before
     #[arg(long)]
@@ -53,7 +53,7 @@ impl Dedup {
     }
 
     fn remembering(&self, address: &Path, wanted: Verdict) -> Result<(Pipeline, Tally)> {
-        let file = self.output.as_deref().filter(|&path| path != "-");
+        let file = self.output.as_deref().filter(|&path| !names_stdout(path));
         let is_the_set = |file| std::path::absolute(file).ok() == std::path::absolute(address).ok();
         ensure!(
             !file.is_some_and(is_the_set),

@@ -1,3 +1,5 @@
+//! `seenit filter`.
+
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -6,9 +8,7 @@ use seenit_store::{Access, Settings, Verdict};
 use crate::flags::ReadFlags;
 use crate::saved::{Request, open_output};
 
-/// Print the records whose key is in a saved set
 #[derive(clap::Args)]
-#[command(before_help = "Example: seenit filter -v blocked.seen signups.csv -k email")]
 pub struct Filter {
     /// The set's file
     set: PathBuf,

@@ -1,3 +1,5 @@
+//! `seenit has`.
+
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
@@ -12,11 +14,7 @@ use crate::output::ClosedPipe;
 use crate::records::line_key;
 use crate::saved::{locate, open_output, options};
 
-/// Say for each key whether a saved set has it: yes, no or, from a filter, probably
-///
-/// The exit status is 0 if no answer is no, 1 if one is, and 2 for an error.
 #[derive(clap::Args)]
-#[command(before_help = "Example: seenit has blocked.seen 13800138000")]
 pub struct Has {
     /// The set's file
     set: PathBuf,

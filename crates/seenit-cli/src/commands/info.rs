@@ -1,3 +1,5 @@
+//! `seenit info`.
+
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -6,9 +8,7 @@ use seenit_store::{Access, Info as Size, Settings};
 use crate::flags::ResourceFlags;
 use crate::saved::{locate, open_output, options};
 
-/// Describe a saved set: its kind, size and key rules, and a filter's rates
 #[derive(clap::Args)]
-#[command(before_help = "Example: seenit info blocked.seen --json")]
 pub struct Info {
     /// The set's file
     set: PathBuf,

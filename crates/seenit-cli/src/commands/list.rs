@@ -1,3 +1,5 @@
+//! `seenit list`.
+
 use std::ops::ControlFlow::{Break, Continue};
 use std::path::PathBuf;
 
@@ -12,9 +14,7 @@ use crate::saved::{locate, open_output, options};
 /// Keys are written in pieces of about this size.
 const PIECE: usize = 256 << 10;
 
-/// Print the keys of a saved exact set: the integers, rising, and then the others
 #[derive(clap::Args)]
-#[command(before_help = "Example: seenit list blocked.seen")]
 pub struct List {
     /// The set's file
     set: PathBuf,

@@ -1,3 +1,5 @@
+//! `seenit plan`.
+
 use std::fmt::Write;
 
 use anyhow::Result;
@@ -11,9 +13,7 @@ use crate::pipeline::Pipeline;
 use crate::quantity;
 use crate::sets::FIRST_CAPACITY;
 
-/// Show each structure's size and error for a workload, and which to use
 #[derive(clap::Args)]
-#[command(before_help = "Example: seenit plan --keys 4e9 --max-key 2^32 --memory 1G")]
 pub struct Plan {
     /// How many distinct keys there are
     #[arg(long, value_name = "N", value_parser = quantity::positive_count)]

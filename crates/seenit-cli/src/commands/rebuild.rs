@@ -1,3 +1,5 @@
+//! `seenit rebuild`.
+
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -7,9 +9,7 @@ use crate::flags::ReadFlags;
 use crate::saved::Request;
 use crate::sets::SetFlags;
 
-/// Build a saved set afresh from the true keys, and swap it in at once
 #[derive(clap::Args)]
-#[command(before_help = "Example: seenit rebuild users.seen export.csv -k id")]
 pub struct Rebuild {
     /// The set's file
     set: PathBuf,

@@ -1,3 +1,5 @@
+//! `seenit remove`.
+
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -6,9 +8,7 @@ use seenit_store::{Access, Settings};
 use crate::flags::ReadFlags;
 use crate::saved::Request;
 
-/// Remove keys from a saved exact set
 #[derive(clap::Args)]
-#[command(before_help = "Example: seenit remove blocked.seen pardoned.txt")]
 pub struct Remove {
     /// The set's file
     set: PathBuf,

@@ -1,3 +1,5 @@
+//! `seenit top`.
+
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::io::Write;
@@ -12,9 +14,7 @@ use crate::pipeline::Pipeline;
 use crate::sets::{InMemory, Judge};
 use crate::{quantity, report};
 
-/// Print the most frequent keys, each as its count, a tab and the key
 #[derive(clap::Args)]
-#[command(before_help = "Example: seenit top access.log --pattern '^\\S+' -n 20")]
 pub struct Top {
     /// How many keys to print
     #[arg(short, value_name = "N", default_value = "10", value_parser = quantity::positive_count)]

@@ -59,6 +59,15 @@ fn a_failed_run_leaves_the_output_file_untouched() {
 }
 
 #[test]
+fn naming_standard_output_keeps_what_it_appends_to() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, "old\n").unwrap();
+    let appended = File::options().append(true).open(&file).unwrap();
+    run(seenit(&["dedup", "-o", "/dev/stdout"]).stdout(appended), b"a\na\n");
+    assert_eq!(fs::read(&file).unwrap(), b"old\na\n");
+}
+
+#[test]
 fn a_full_disk_is_an_error() {
     for command in ["dedup", "count"] {
         let full = File::options().write(true).open("/dev/full").unwrap();

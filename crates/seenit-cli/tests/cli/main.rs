@@ -6,6 +6,7 @@ mod encodings;
 mod faults;
 mod files;
 mod filters;
+mod help;
 mod json;
 mod key_rules;
 mod lines;
