@@ -55,7 +55,9 @@ fn main() -> Result<()> {
     }
     fs::create_dir_all(&cli.data)?;
     let seenit = std::env::current_exe()?.with_file_name("seenit").display().to_string();
-    let track = Track { folder: cli.data.canonicalize()?, seenit, rounds: cli.rounds.max(1) };
+    let unsynced = tempfile::tempdir_in(&cli.memory_folder)?;
+    let track =
+        Track { folder: cli.data.canonicalize()?, unsynced, seenit, rounds: cli.rounds.max(1) };
     let wanted = |race| cli.only.is_empty() || cli.only.contains(&race);
     println!("| Work | seenit | Against | Ratio | Target |\n| --- | --- | --- | --- | --- |");
     if wanted(Race::Has) {
@@ -66,7 +68,7 @@ fn main() -> Result<()> {
     }
     for &kind in &cli.kinds {
         if wanted(Race::Fresh) {
-            fresh(&track, kind, &tempfile::tempdir_in(&cli.memory_folder)?.path().join("set"))?;
+            fresh(&track, kind)?;
         }
         if wanted(Race::Filter) {
             filter(&track, kind)?;
@@ -172,22 +174,22 @@ fn daily(track: &Track) -> Result<()> {
     Ok(())
 }
 
-fn fresh(track: &Track, kind: Kind, unsynced: &std::path::Path) -> Result<()> {
+fn fresh(track: &Track, kind: Kind) -> Result<()> {
+    let unsynced = track.unsynced.path().join("set");
     let input = track.input(kind, 20 * MILLION, 10 * MILLION, 1)?;
     let into = |set: PathBuf| {
         let words = format!("seenit dedup --set {} {input}", set.display());
         Contender::new(words)
             .after(move || if set.exists() { Ok(fs::remove_file(&set)?) } else { Ok(()) })
     };
-    let contenders = [Contender::new(format!("seenit dedup {input}")), into(unsynced.into())];
-    let [plain, ours] = track.race(contenders, track.rounds, false)?;
-    ensure!(
-        track
-            .output(&format!("seenit info {} --json", unsynced.display()))?
-            .contains("\"keys\":10000000,")
-    );
     let work = format!("`dedup --set`, new set, 20M lines of {kind:?}");
-    row_within(&format!("{work}, no sync"), ours, "plain `dedup`", plain, 1.5);
+    for (to_file, output) in [(true, "a file"), (false, "/dev/null")] {
+        let contenders = [Contender::new(format!("seenit dedup {input}")), into(unsynced.clone())];
+        let [plain, ours] = track.race(contenders, track.rounds, to_file)?;
+        row_within(&format!("{work} to {output}, no sync"), ours, "plain `dedup`", plain, 1.5);
+    }
+    let info = track.output(&format!("seenit info {} --json", unsynced.display()))?;
+    ensure!(info.contains("\"keys\":10000000,"));
     let [synced] = track.race([into(track.path("fresh"))], 1, false)?;
     println!("| {work}, synced to disk | {} | | | |", show(synced));
     Ok(fs::remove_file(track.path("fresh"))?)

@@ -13,6 +13,8 @@ use seenit_bench::{Input, Kind, Layout};
 /// A folder to race in.
 pub struct Track {
     pub folder: PathBuf,
+    /// A folder in memory, where outputs go and syncing costs nothing.
+    pub unsynced: tempfile::TempDir,
     pub seenit: String,
     pub rounds: usize,
 }
@@ -98,7 +100,7 @@ impl Track {
         same_output: bool,
     ) -> Result<[Usage; N]> {
         let mut runs = [(); N].map(|()| Vec::new());
-        let output = |number: usize| self.path(&format!("output-{number}"));
+        let output = |number: usize| self.unsynced.path().join(format!("output-{number}"));
         // The first round warms up memory and caches.
         for round in 0..=rounds {
             for (number, contender) in contenders.iter().enumerate() {

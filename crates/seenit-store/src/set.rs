@@ -195,7 +195,7 @@ impl dyn Set {
     ///
     /// # Errors
     ///
-    /// As for [`judge`](Self::judge).
+    /// As for `judge`.
     ///
     /// # Panics
     ///

@@ -321,9 +321,15 @@ impl Ledger for ExactSet {
 
     fn commit(&self, when: Commit) -> Result<bool> {
         self.changes.with(|Changes { writer, .. }| {
+            // The memory of the changed keys is better spent on sorting and writing them.
+            let mut idle = (when == Commit::Last).then(|| self.idle_lanes()).flatten();
+            idle.iter_mut().flatten().for_each(|lane| lane.changed.clear());
             writer.flush()?;
             check_shrinkage(&self.path, self.old_keys, writer.runs.len(0))?;
             writer.commit(when)?;
+            if let Some(lanes) = idle {
+                self.refresh(lanes, writer);
+            }
             *lock(&self.committed) = (writer.runs.clone(), writer.editor.volume().end());
             Ok(())
         })?;
