@@ -3,7 +3,7 @@
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_bytes::ByteBuf;
 
-use crate::{Bloom, Cuckoo, Encode, Filter, Seen, SharedFilter, TopK, Window};
+use crate::{Bloom, Cuckoo, Encode, Filter, IntSet, KeySet, Seen, SharedFilter, TopK, Window};
 
 macro_rules! serde_as_encoding {
     ($([$($bounds:tt)*] $type:ty),*) => {$(
@@ -21,5 +21,5 @@ macro_rules! serde_as_encoding {
     )*};
 }
 serde_as_encoding!(
-    [] Bloom, [] Cuckoo, [] TopK, [T: Seen + Encode] Window<T>, [F: Filter] SharedFilter<F>
+    [] IntSet, [] KeySet, [] Bloom, [] Cuckoo, [] TopK, [T: Seen + Encode] Window<T>, [F: Filter] SharedFilter<F>
 );
