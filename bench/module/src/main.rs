@@ -13,6 +13,9 @@ use keys::Keys;
 use races::{RACES, Row};
 use server::Server;
 
+/// The keys, batch and capacity that the targets are for.
+const STANDARD: (u64, usize, u64) = (2_000_000, 100, 100_000_000);
+
 /// Races the module against RedisBloom and SADD, in two processes of one server build.
 #[derive(Parser)]
 struct Args {
@@ -26,13 +29,13 @@ struct Args {
     #[arg(long, env = "REDISBLOOM_MODULE")]
     peer: Option<PathBuf>,
     /// Keys in each timed run.
-    #[arg(long, default_value_t = 2_000_000)]
+    #[arg(long, default_value_t = STANDARD.0)]
     keys: u64,
     /// Keys in each command, except for BF.ADD.
-    #[arg(long, default_value_t = 100)]
+    #[arg(long, default_value_t = STANDARD.1)]
     batch: usize,
     /// The capacity of reserved filters.
-    #[arg(long, default_value_t = 100_000_000)]
+    #[arg(long, default_value_t = STANDARD.2)]
     capacity: u64,
     /// Timed runs of each side, which alternate. The median is shown.
     #[arg(long, default_value_t = 3)]
@@ -71,6 +74,7 @@ fn main() -> Result<()> {
         ];
         for Row { work, target, nanos: [ours, theirs], results } in (race.run)(&args, &sides)? {
             let ratio = theirs / ours;
+            let target = target.filter(|_| (args.keys, args.batch, args.capacity) == STANDARD);
             let target = target.map_or(String::new(), |target| {
                 format!("{target}x, {}", if ratio >= target { "met" } else { "missed" })
             });
