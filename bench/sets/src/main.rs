@@ -9,7 +9,7 @@ use roaring::{RoaringBitmap, RoaringTreemap};
 use seenit::{IntSet, KeySet};
 use seenit_bench::{Input, Kind, Layout, warm_memory};
 
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 5;
 const WARM_BYTES_A_KEY: usize = 128;
 const BATCH: usize = 4096;
 /// One key in this many is a repeat, so that a set which calls everything new is caught.
