@@ -18,8 +18,9 @@ const PROGRAM_BYTES: usize = 7 * MIB;
 const PACKER_BYTES: usize = 3 * MIB;
 /// One oversized chunk is in flight at a time: its record, and some that came with it.
 const LONG_RECORD_BYTES: usize = MOST_RECORD_BYTES + 2 * MIB;
-/// A chunk of two-byte lines needs this many times its size for keys, verdicts and output.
-const CHUNK_OVERHEAD: usize = 28;
+/// A chunk needs up to this many times its size: 20 to list a blank line, and half of the 64 that
+/// the key, hand and verdicts of a two-byte line take.
+const CHUNK_OVERHEAD: usize = 52;
 const MOST_THREADS: usize = 16;
 /// Up to this much input, a second thread or a larger buffer costs more than it saves.
 pub const SOLO_BYTES: usize = 128 << 10;
@@ -45,9 +46,9 @@ impl Budget {
         let cores = if small { 1 } else { available_parallelism().map_or(1, usize::from) };
         let threads = cores.min(MOST_THREADS).min(cap / (32 * MIB));
         // Spare chunks keep the other threads busy while one grows a table or waits to write.
-        let chunks = if threads == 1 { 1 } else { 2 * threads + 4 };
+        let chunks = if threads == 1 { 1 } else { 2 * threads + 2 };
         let chunk_bytes =
-            (cap / 16 / chunks / CHUNK_OVERHEAD).min(if small { 16 << 10 } else { 256 << 10 });
+            (cap / 20 / chunks / CHUNK_OVERHEAD).min(if small { 16 << 10 } else { 256 << 10 });
         let scratch = Scratch::new(temp_dir(flags)?, (cap / 4096).min(64 << 10));
         Ok(Self { cap, reserved: 0, threads, chunks, chunk_bytes, scratch })
     }
@@ -60,6 +61,11 @@ impl Budget {
     /// Takes `bytes` from the set's share while records are being read.
     pub fn reserve(&mut self, bytes: usize) {
         self.reserved += bytes;
+    }
+
+    /// Makes room for blank lines that are records, and so have a key for each byte.
+    pub fn reserve_for_blank_records(&mut self) {
+        self.reserve(self.chunk_overhead());
     }
 
     /// Makes room for finding keys within records, and building them up to `key_bytes` long.

@@ -9,6 +9,7 @@ use std::{error, fmt};
 
 use anyhow::{Context, Result};
 use atomic_write_file::AtomicWriteFile;
+use rustix::event::{PollFd, PollFlags, poll};
 use seenit_store::link_target;
 
 use crate::input::widen_pipe;
@@ -34,9 +35,29 @@ pub struct Output {
 
 enum Sink {
     /// Standard output, a device or a named pipe.
-    Stream(File),
+    Stream(Patient),
     /// A file with no name until it is complete.
     Replacement(AtomicWriteFile),
+}
+
+/// Waits for a slow reader even if a parent process has made the stream non-blocking.
+struct Patient(File);
+
+impl Write for Patient {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        loop {
+            match self.0.write(bytes) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    poll(&mut [PollFd::new(&self.0, PollFlags::OUT)], None)?
+                }
+                written => return written,
+            };
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 impl Sink {
@@ -55,11 +76,11 @@ impl Output {
             Some(path) => (path.display().to_string(), open_file(path)),
             None => {
                 let stdout = io::stdout().as_fd().try_clone_to_owned();
-                ("standard output".into(), stdout.map(|fd| Sink::Stream(fd.into())))
+                ("standard output".into(), stdout.map(|fd| Sink::Stream(Patient(fd.into()))))
             }
         };
         let sink = sink.with_context(|| name.clone())?;
-        if let Sink::Stream(stream) = &sink {
+        if let Sink::Stream(Patient(stream)) = &sink {
             widen_pipe(stream);
         }
         let packer = path.and_then(Packer::for_name).transpose().with_context(|| name.clone())?;
@@ -69,7 +90,7 @@ impl Output {
     /// What is written to as the run goes, unless it is a replacement.
     pub fn stream_metadata(&self) -> Option<Metadata> {
         match &self.sink {
-            Sink::Stream(stream) => stream.metadata().ok(),
+            Sink::Stream(Patient(stream)) => stream.metadata().ok(),
             Sink::Replacement(_) => None,
         }
     }
@@ -77,7 +98,9 @@ impl Output {
     /// A handle to sync, if records are written to a file as the run goes.
     pub fn file_to_sync(&self) -> Result<Option<File>> {
         match &self.sink {
-            Sink::Stream(stream) if self.stream_metadata().is_some_and(|found| found.is_file()) => {
+            Sink::Stream(Patient(stream))
+                if self.stream_metadata().is_some_and(|found| found.is_file()) =>
+            {
                 stream.try_clone().map(Some).with_context(|| self.name.clone())
             }
             _ => Ok(None),
@@ -87,7 +110,7 @@ impl Output {
     /// Whether the records may show up on the screen, at once or through a pipe.
     pub fn may_reach_terminal(&self) -> bool {
         let piped = self.stream_metadata().is_some_and(|found| found.file_type().is_fifo());
-        piped || matches!(&self.sink, Sink::Stream(stream) if stream.is_terminal())
+        piped || matches!(&self.sink, Sink::Stream(Patient(stream)) if stream.is_terminal())
     }
 
     /// Writes at once, unless the output is compressed: there is no buffer to flush.
@@ -127,7 +150,13 @@ pub fn names_stdout(path: &Path) -> bool {
 fn open_file(path: &Path) -> io::Result<Sink> {
     match fs::metadata(path) {
         // A rename would replace the device or pipe itself. Opening also refuses a folder.
-        Ok(found) if !found.is_file() => File::options().write(true).open(path).map(Sink::Stream),
+        Ok(found) if !found.is_file() => {
+            File::options().write(true).open(path).map(Patient).map(Sink::Stream)
+        }
+        // Someone holds this file open, and would be left with the old one.
+        Ok(_) if ["/dev/fd", "/dev/stderr", "/proc"].iter().any(|name| path.starts_with(name)) => {
+            File::options().append(true).open(path).map(Patient).map(Sink::Stream)
+        }
         Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
         _ => AtomicWriteFile::open(link_target(path)).map(Sink::Replacement),
     }

@@ -3,9 +3,13 @@
 #[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::*;
 
-use bytemuck::{cast, cast_ref};
+#[cfg(target_arch = "x86_64")]
+use bytemuck::cast;
+use bytemuck::cast_ref;
 
-use crate::cpu::{Cpu, Level};
+use crate::cpu::Cpu;
+#[cfg(target_arch = "x86_64")]
+use crate::cpu::Level;
 
 /// The unit that tables are made of: one miss fetches all of it.
 pub(crate) type Line = [u64; 8];

@@ -67,6 +67,9 @@ impl Pipeline {
         let input_bytes = inputs.iter().map(Input::size).sum();
         let report = Report::new(&flags.resources, input_bytes);
         let mut budget = Budget::new(&flags.resources, input_bytes)?;
+        if records.raw {
+            budget.reserve_for_blank_records();
+        }
         let format = Arc::new(Format::new(records, &inputs, &mut budget)?);
         Ok(Self { inputs, format, budget, report, feed: Arc::default() })
     }

@@ -6,22 +6,31 @@ use seenit::cpu::Cpu;
 /// unless CR or LF follows it.
 ///
 /// If every line starts and ends with a visible ASCII character, and all line ends are one byte
-/// or all are two, returns that length: such lines need no trimming.
-pub fn find(cpu: Cpu, text: &[u8], end: u8, lone_cr: bool, ends: &mut Vec<u32>) -> Option<u32> {
+/// or all are two, returns that length: such lines need no trimming. Also says whether there is
+/// any lone CR.
+pub fn find(
+    cpu: Cpu,
+    text: &[u8],
+    end: u8,
+    lone_cr: bool,
+    ends: &mut Vec<u32>,
+) -> (Option<u32>, bool) {
     let (blocks, rest) = text.as_chunks::<64>();
     let mut last = [b'x'; 64];
     last[..rest.len()].copy_from_slice(rest);
     cpu.run(
         #[inline(always)]
         |cpu| {
-            let (mut count, mut edges) = (0, Edges::default());
+            let (mut count, mut edges, mut lone_crs) = (0, Edges::default(), 0);
             for number in 0..=blocks.len() {
                 let block = blocks.get(number).unwrap_or(&last);
                 let mut found = positions(cpu, block, end);
                 let returns = positions(cpu, block, b'\r');
-                if lone_cr && returns != 0 {
+                if returns != 0 {
                     let spills_over = matches!(text.get(number * 64 + 64), Some(b'\r' | b'\n'));
-                    found |= returns & !((found | returns) >> 1 | u64::from(spills_over) << 63);
+                    let lone = returns & !((found | returns) >> 1 | u64::from(spills_over) << 63);
+                    lone_crs |= lone;
+                    found |= if lone_cr { lone } else { 0 };
                 }
                 edges.see(found, returns, matching::<true>(cpu, block, b'!'));
                 if ends.len() < count + 64 {
@@ -31,7 +40,7 @@ pub fn find(cpu: Cpu, text: &[u8], end: u8, lone_cr: bool, ends: &mut Vec<u32>) 
                 count += found.count_ones() as usize;
             }
             ends.truncate(count);
-            edges.common_end_len()
+            (edges.common_end_len(), lone_crs != 0)
         },
     )
 }
@@ -183,7 +192,7 @@ mod tests {
                 let text = ["a"].repeat(lines).join(end) + "b" + end + line + end + "c" + end;
                 for cpu in Cpu::all() {
                     let found = find(cpu, text.as_bytes(), b'\n', true, &mut Vec::new());
-                    assert_eq!(found, plain.then_some(end.len() as u32), "{text:?}");
+                    assert_eq!(found.0, plain.then_some(end.len() as u32), "{text:?}");
                 }
             }
         }

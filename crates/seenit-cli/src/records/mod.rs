@@ -80,6 +80,9 @@ pub struct Records {
     pub oversized: bool,
     /// Whether the chunk is near its input's start, where the encoding of keys is looked at.
     early: bool,
+    /// Whether a lone CR ends a line here; and if not, whether there is one all the same.
+    lone_cr: bool,
+    inner_cr: bool,
     /// The bytes of each record that has a key, with its line end.
     pub spans: Vec<Range<u32>>,
     /// The number of lines, blank ones too.

@@ -14,6 +14,7 @@ pub enum Sign {
     Keyless,
     PointZero,
     Padded,
+    InnerCr,
     LongRow,
     HeaderAgain,
     Footer,
@@ -192,6 +193,12 @@ impl Notes {
             "key begins or ends with white space",
             "keys begin or end with white space",
             ", which counts in a JSON string",
+        );
+        tell(
+            Sign::InnerCr,
+            "line holds a lone CR",
+            "lines hold a lone CR",
+            ", taken as part of the line since the first line ends with LF",
         );
         tell(
             Sign::LongRow,

@@ -4,6 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use super::format::Opening;
+use super::lines::FirstEnd;
 use super::table::Progress;
 use super::{Content, Fault, Format, MOST_RECORD_BYTES, Origin, Records, Shape};
 use crate::input::{Feed, Input};
@@ -17,6 +18,7 @@ pub struct Reader<'a> {
     open: Option<(Arc<Origin>, Stream)>,
     /// How much of the open input has gone into chunks, up to [`EARLY_BYTES`].
     given: usize,
+    first_end: FirstEnd,
     format: Arc<Format>,
     /// Whether the records are printed, so that all inputs must be written alike.
     printing: bool,
@@ -41,6 +43,7 @@ impl<'a> Reader<'a> {
             waiting: inputs.iter(),
             open: None,
             given: 0,
+            first_end: FirstEnd::Unseen,
             format,
             printing,
             first: None,
@@ -102,7 +105,7 @@ impl<'a> Reader<'a> {
             start.truncate(filled + read);
             if read == 0 {
                 (ended, source) = (true, Box::new(io::empty()));
-                start.extend_from_slice(self.format.lines.missing_end(&start));
+                start.extend_from_slice(self.format.lines.with_lone_cr(true).missing_end(&start));
             }
         };
         let origin = self.origin(input, shape);
@@ -114,7 +117,7 @@ impl<'a> Reader<'a> {
         if !start.is_empty() {
             source = Box::new(io::Read::chain(io::Cursor::new(start.split_off(chunk.len)), source));
         }
-        (self.open, self.given) = (Some((origin, source)), 0);
+        (self.open, self.given, self.first_end) = (Some((origin, source)), 0, FirstEnd::Unseen);
         Ok(())
     }
 
@@ -162,7 +165,9 @@ impl<'a> Reader<'a> {
                 self.read_bytes = (2 * self.read_bytes).min(self.chunk_bytes);
             }
             if read == 0 {
-                let missing = lines.missing_end(&bytes[..filled]);
+                // With no LF after them, CRs end lines whatever came before.
+                chunk.lone_cr = true;
+                let missing = lines.with_lone_cr(true).missing_end(&bytes[..filled]);
                 chunk.len = filled + missing.len();
                 at_least(bytes, chunk.len)[filled..chunk.len].copy_from_slice(missing);
                 return Ok(());
@@ -171,11 +176,11 @@ impl<'a> Reader<'a> {
             filled += read;
             let cut = match &origin.shape {
                 Shape::Table(table) => table.dialect.whole_rows(&bytes[..filled], &mut progress),
-                _ => lines.last_end(&bytes[..filled], searched).unwrap_or(0),
+                _ => lines.cut(&bytes[..filled], searched, &mut self.first_end)?,
             };
             if cut > 0 {
                 self.carried.extend_from_slice(&bytes[cut..filled]);
-                chunk.len = cut;
+                (chunk.len, chunk.lone_cr) = (cut, self.first_end != FirstEnd::Lf);
                 self.open = Some((origin, source));
                 return Ok(());
             }

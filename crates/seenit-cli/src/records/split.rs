@@ -34,7 +34,10 @@ impl Records {
                 }
             }
             _ if self.content != Content::Records => {}
-            Shape::Lines if format.spelling.is_plain() => format.lines.split(self),
+            Shape::Lines if format.spelling.is_plain() => {
+                format.lines.split(self);
+                self.note_inner_crs();
+            }
             Shape::Lines | Shape::Json(_) => self.split_lines(format, &origin.shape),
             Shape::Table(table) => self.split_table(format, table),
         }
@@ -54,6 +57,15 @@ impl Records {
         self.keys.extend_from_ranges(self.key_ranges.iter().cloned());
         if self.early && !self.keys.bytes[..self.len].is_ascii() {
             self.signs.check_encoding(self.keys.iter());
+        }
+    }
+
+    fn note_inner_crs(&mut self) {
+        if self.inner_cr {
+            let lines = self.keys.bytes[..self.len].split(|&byte| byte == b'\n').enumerate();
+            for (number, _) in lines.filter(|(_, line)| lines::has_lone_cr(line)) {
+                self.signs.see(Sign::InnerCr, 1, number);
+            }
         }
     }
 

@@ -68,6 +68,19 @@ fn naming_standard_output_keeps_what_it_appends_to() {
 }
 
 #[test]
+fn a_non_blocking_output_waits_for_its_reader() {
+    let (mut reader, writer) = std::io::pipe().unwrap();
+    rustix::fs::fcntl_setfl(&writer, rustix::fs::OFlags::NONBLOCK).unwrap();
+    let ids: String = (0..500_000).map(|n| format!("{n}\n")).collect();
+    let child = seenit(&["dedup"]).stdout(writer).spawn().unwrap();
+    std::thread::scope(|scope| {
+        scope.spawn(|| assert_eq!(finish(child, ids.as_bytes()).status, Some(0)));
+        std::thread::sleep(std::time::Duration::from_millis(300));
+        assert!(std::io::read_to_string(&mut reader).unwrap() == ids);
+    });
+}
+
+#[test]
 fn a_full_disk_is_an_error() {
     for command in ["dedup", "count"] {
         let full = File::options().write(true).open("/dev/full").unwrap();

@@ -45,8 +45,24 @@ fn line_ends_marks_and_trailing_space_are_printed_but_not_compared() {
 #[test]
 fn a_lone_cr_ends_a_line() {
     assert_dedup(&[], b"a\rb\ra\r1\r1\rc\r", b"a\rb\r1\rc\r");
-    assert_dedup(&[], b"a\nb\ra\rb\n", b"a\nb\r");
+    assert_dedup(&[], b"a\nb\ra\rb", b"a\nb\r");
+    assert_dedup(&[], b"a\rb\ra\n", b"a\rb\r");
     assert_eq!(printed(&["count"], &b"1\r2\r".repeat(5 << 20)), b"2\n");
+}
+
+#[test]
+fn a_stray_cr_never_splices_lines() {
+    let input = b"id0\nid1\rfoo\nid2\rfoo\nid3\n";
+    let outcome = run(&mut seenit(&["dedup"]), input);
+    assert_eq!(outcome.stdout, input);
+    assert!(
+        outcome.stderr.contains("CR") && outcome.stderr.contains("standard input:2"),
+        "{}",
+        outcome.stderr
+    );
+
+    let outcome = run(&mut seenit(&["dedup"]), &input[4..]);
+    outcome.assert_failed_with("standard input:3: the first line ends with CR alone");
 }
 
 #[test]
@@ -111,10 +127,10 @@ fn messy_lines_match_a_hash_set_at_every_cpu_level() {
         };
         let indent =
             if key.ends_with('.') { "" } else { ["", "", " ", "\t "][random.random_range(0..4)] };
-        let end = ["\n", "\r\n", "\r", " \n", "\t\r\n"][random.random_range(0..5)];
+        let end = ["\n", "\r\n", "\r\r\n", " \n", "\t\r\n"][random.random_range(0..5)];
         let line = format!("{indent}{key}{end}");
         input += &line;
-        if end != "\r" && random.random_ratio(1, 5000) {
+        if random.random_ratio(1, 5000) {
             input += " \n";
         }
         if seen.insert(key) {

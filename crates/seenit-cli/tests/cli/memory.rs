@@ -59,6 +59,24 @@ fn the_longest_records_fit_the_least_cap() {
 }
 
 #[test]
+fn the_shortest_and_longest_lines_after_a_full_set_hold_the_cap() {
+    let mut input: String = (0..45_000).map(|n| format!("{n:x<4000}\n")).collect();
+    for line in ["1\n", "a\n", "\n", "99\n", "b\n", "\n"].repeat(3) {
+        input += &line.repeat(300_000);
+    }
+    input += &("y".repeat(16 << 20) + "\n");
+    for flags in [&["--raw"][..], &[]] {
+        let mut command = seenit(&["dedup", "--repeats", "--memory", "200M", "--stats"]);
+        let outcome = run(command.args(flags), input.as_bytes());
+        assert!(
+            outcome.stderr.contains(OVERFLOW) && outcome.peak_mib() <= 200.0,
+            "{}",
+            outcome.stderr
+        );
+    }
+}
+
+#[test]
 fn a_small_input_takes_little_memory() {
     let input: String = (0..1000).map(|n| format!("https://example.com/{n}\n{n}\n")).collect();
     let outcome = run(&mut seenit(&["dedup", "--stats"]), input.repeat(2).as_bytes());

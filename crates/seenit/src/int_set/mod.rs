@@ -26,7 +26,7 @@ use crate::exact::{exact_set_basics, granted, in_blocks};
 use crate::memory::{List, list, list_bytes, reserve};
 use crate::{Memory, Result};
 
-/// An exact set of `u64`: one bit a number where keys are dense, and 5 to 15 bytes a key where
+/// An exact set of `u64`: one bit a number where keys are dense, and 5 to 16 bytes a key where
 /// they are sparse, with no hint needed.
 ///
 /// ```

@@ -23,7 +23,7 @@ const TEXT_CURSORS: u64 = 1 << 55;
 /// An exact set of strings, bytes and integers.
 ///
 /// Plain decimals are held in an [`IntSet`]. Any other key is stored whole and compared whole,
-/// for its length plus 12 to 22 bytes.
+/// for its length plus 13 to 25 bytes, and 8 more from 127 bytes on.
 ///
 /// ```
 /// let mut seen = seenit::KeySet::new();

@@ -149,12 +149,11 @@ impl Splitter {
                 }
             },
         );
-        // Or keys that favour one part after another would leave every hand as large as a batch.
-        let roomy = 4 * keys.rows() / hands.len() + 1024;
+        // Or keys that favour one list after another would leave each as large as a batch.
         for hand in hands {
-            hand.ints.shrink_to(roomy);
-            hand.int_rows.shrink_to(roomy);
-            hand.texts.shrink_to(roomy);
+            hand.ints.shrink_to(2 * hand.ints.len() + 64);
+            hand.int_rows.shrink_to(2 * hand.ints.len() + 64);
+            hand.texts.shrink_to(2 * hand.texts.len() + 64);
         }
     }
 
