@@ -63,7 +63,8 @@ impl Request<'_> {
                 raw: asked.raw || recorded.raw,
                 ..self.read.records.clone()
             };
-            let pipeline = Pipeline::with_records(self.read, &records)?;
+            let mut pipeline = Pipeline::with_records(self.read, &records)?;
+            pipeline.saved_set = (!records.raw).then(|| self.address.display().to_string());
             if let Some(path) = place.path() {
                 pipeline.keep_apart_from(path)?;
             }

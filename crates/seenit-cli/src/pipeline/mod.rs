@@ -53,6 +53,8 @@ pub struct Pipeline {
     budget: Budget,
     report: Report,
     feed: Arc<Feed>,
+    /// The saved set that the keys are compared with as text.
+    pub saved_set: Option<String>,
 }
 
 impl Pipeline {
@@ -71,7 +73,7 @@ impl Pipeline {
             budget.reserve_for_blank_records();
         }
         let format = Arc::new(Format::new(records, &inputs, &mut budget)?);
-        Ok(Self { inputs, format, budget, report, feed: Arc::default() })
+        Ok(Self { inputs, format, budget, report, feed: Arc::default(), saved_set: None })
     }
 
     pub fn budget(&self) -> &Budget {
@@ -168,6 +170,7 @@ impl Pipeline {
             keeper,
             tally: Tally::default(),
             notes: Notes::default(),
+            saved_set: self.saved_set.as_deref(),
             place: None,
             overflowed: false,
         };
@@ -191,6 +194,7 @@ struct Delivery<'a> {
     keeper: Option<&'a Keeper<'a>>,
     tally: Tally,
     notes: Notes,
+    saved_set: Option<&'a str>,
     /// The current input, and how many of its lines have been delivered.
     place: Option<(Arc<Origin>, u64)>,
     overflowed: bool,
@@ -247,7 +251,10 @@ impl Delivery<'_> {
             }
             ensure!(stopped_at.is_none(), "the run was stopped");
         }
-        self.notes.messages().into_iter().for_each(|message| self.report.note(message));
+        self.notes
+            .messages(self.saved_set)
+            .into_iter()
+            .for_each(|message| self.report.note(message));
         Ok(self.tally)
     }
 }

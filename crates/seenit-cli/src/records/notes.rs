@@ -161,7 +161,8 @@ impl Notes {
         }
     }
 
-    pub fn messages(&self) -> Vec<String> {
+    /// `saved_set` names the set, if its keys may have come from other runs' text.
+    pub fn messages(&self, saved_set: Option<&str>) -> Vec<String> {
         let mut messages = Vec::new();
         let mut tell = |sign: Sign, one: &str, many: &str, rest: &str| match &self.seen
             [sign as usize]
@@ -231,6 +232,12 @@ impl Notes {
                 "{} is UTF-8 and {} is not, so the same text in both makes different keys; the \
                  likely cause is another encoding, such as GB18030: convert that file with --encoding",
                 utf8.name, other.name
+            ));
+        } else if let (Some(set), Some(other)) = (saved_set, &self.not_utf8) {
+            messages.push(format!(
+                "{} is not UTF-8, so its keys don't match the same text in UTF-8 in {set}; the \
+                 likely cause is another encoding, such as GB18030: name it with --encoding",
+                other.name
             ));
         }
         messages

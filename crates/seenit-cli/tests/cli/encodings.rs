@@ -69,3 +69,15 @@ fn malformed_text_is_refused_rather_than_replaced() {
     assert_refused("", "t", b"\xff\xfea\0\n\0b", "t:2: the text is not valid UTF-16LE");
     on_file("dedup --raw", "t", b"\xff\xfea\n").assert_prints(b"\xff\xfea\n");
 }
+
+#[test]
+fn a_gb18030_file_matches_a_utf8_set_or_the_encoding_is_named() {
+    let (names, dir) = ("张三\n李四\n", crate::saved::Folder::new());
+    std::fs::write(dir.path("names"), gb18030(names)).unwrap();
+    assert_eq!(dir.run("add set", names).stderr, "");
+    dir.run("filter set names --encoding gb18030", "").assert_prints(names);
+
+    let outcome = dir.run("filter set names", "");
+    assert_eq!((outcome.status, outcome.stdout.len()), (Some(0), 0));
+    assert!(outcome.stderr.contains("names is not UTF-8") && outcome.stderr.contains("GB18030"));
+}
