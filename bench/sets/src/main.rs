@@ -106,6 +106,9 @@ fn race(row: &str, contenders: &[Contender], keys: usize, distinct: usize) {
         for (contender, runs) in contenders.iter().zip(&mut runs) {
             // One round settles a contender that takes this long.
             if runs.iter().all(|run| run.seconds < 4.0) {
+                // glibc merges freed blocks at the next large request. Without this one, a
+                // contender would pay for the millions of keys that the one before it freed.
+                drop(std::hint::black_box(Vec::<u8>::with_capacity(64 << 10)));
                 warm_memory(WARM_BYTES_A_KEY * keys).expect("the peers need this much too");
                 runs.push((contender.run)());
             }
