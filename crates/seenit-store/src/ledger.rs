@@ -89,6 +89,22 @@ pub trait Ledger: Sync {
         verdicts: &mut [Verdict],
     ) -> Result<()>;
 
+    /// Deals a batch and stages each lane in turn, on this thread. Gives a verdict for each key.
+    ///
+    /// # Errors
+    ///
+    /// As for [`stage`](Self::stage).
+    fn stage_all(&self, batch: &KeyBatch) -> Result<Vec<Verdict>> {
+        let (mut hands, mut verdicts) = (Vec::new(), vec![Verdict::SEEN; batch.len()]);
+        self.deal(batch, &mut hands);
+        for lane in 0..self.lanes() {
+            let mut own = vec![Verdict::SEEN; batch.len()];
+            self.stage(lane, batch, &hands, &mut own)?;
+            verdicts.iter_mut().zip(own).for_each(|(verdict, own)| *verdict |= own);
+        }
+        Ok(verdicts)
+    }
+
     /// Works out the late verdicts, after the last batch.
     ///
     /// # Errors

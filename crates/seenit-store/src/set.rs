@@ -230,13 +230,7 @@ fn push_key(batch: &mut KeyBatch, key: Key, rules: KeyRules) -> seenit::Result<(
 
 /// Takes one batch through every step but the commit.
 pub(crate) fn judge_batch(set: &dyn Ledger, batch: &KeyBatch) -> Result<Vec<Verdict>> {
-    let (mut hands, mut verdicts) = (Vec::new(), vec![Verdict::SEEN; batch.len()]);
-    set.deal(batch, &mut hands);
-    for lane in 0..set.lanes() {
-        let mut own = vec![Verdict::SEEN; batch.len()];
-        set.stage(lane, batch, &hands, &mut own)?;
-        verdicts.iter_mut().zip(own).for_each(|(verdict, own)| *verdict |= own);
-    }
+    let verdicts = set.stage_all(batch)?;
     assert!(!verdicts.iter().any(|verdict| verdict.is_late()), "the pace must be live");
     set.confirm(batch, &verdicts)?;
     Ok(verdicts)

@@ -16,20 +16,13 @@ fn limits(set_bytes: usize, threads: usize) -> Limits {
 }
 
 fn stage(set: &CappedSet, keys: &[String]) -> Result<Vec<Verdict>, Error> {
-    let (mut batch, mut hands) = (KeyBatch::default(), Vec::new());
+    let mut batch = KeyBatch::default();
     for key in keys {
         let start = batch.bytes.len() as u32;
         batch.bytes.extend_from_slice(key.as_bytes());
         batch.extend_from_ranges(std::iter::once(start..batch.bytes.len() as u32));
     }
-    set.deal(&batch, &mut hands);
-    let mut verdicts = vec![Verdict::SEEN; keys.len()];
-    for lane in 0..set.lanes() {
-        let mut own = vec![Verdict::SEEN; keys.len()];
-        set.stage(lane, &batch, &hands, &mut own)?;
-        verdicts.iter_mut().zip(own).for_each(|(verdict, own)| *verdict |= own);
-    }
-    Ok(verdicts)
+    set.stage_all(&batch)
 }
 
 #[test]
