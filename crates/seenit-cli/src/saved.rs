@@ -5,7 +5,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
+use seenit::foreign::Format;
 use seenit_store::{Access, Options, Pace, Place, Set, SetFile, Settings};
 
 use crate::budget::Budget;
@@ -14,10 +15,22 @@ use crate::output::Output;
 use crate::pipeline::Pipeline;
 use crate::report::say;
 
+// What a `SET` argument leaves unsaid.
+#[derive(Clone, Copy, Default, clap::Args)]
+pub struct PlaceFlags {
+    /// The set is another tool's: guava:KEYS, go-bloom:KEYS, redisson:KEYS, roaring, roaring64,
+    /// bitset, bitset-longs or redis-bitmap. KEYS says how keys became bytes, such as utf8
+    #[arg(id = "as", long = "as", value_name = "FORMAT[:KEYS]", help_heading = None::<&str>)]
+    pub format: Option<Format>,
+}
+
 /// The one place that knows what forms a `SET` can take.
-pub fn locate(address: &Path) -> Result<Box<dyn Place>> {
+pub fn locate(address: &Path, flags: &PlaceFlags) -> Result<Box<dyn Place>> {
     ensure!(address.as_os_str() != "-", "a set is a file, and can't be standard input or output");
-    Ok(Box::new(SetFile::new(address)))
+    match flags.format {
+        None => Ok(Box::new(SetFile::new(address))),
+        Some(format) => bail!("{}: a {format} file can't be opened", address.display()),
+    }
 }
 
 fn options_within(budget: &Budget) -> Options {
@@ -42,17 +55,20 @@ pub fn open_output(path: Option<&Path>, set: &Path) -> Result<Output> {
 /// What a command that reads records wants of a set.
 pub struct Request<'a> {
     pub address: &'a Path,
+    pub place: &'a PlaceFlags,
     pub access: Access,
     /// The kind of set that the flags ask for. The key rules come from `read`.
     pub kind: Settings,
     pub read: &'a ReadFlags,
     /// Whether nothing that the command does shows before its input ends.
     pub is_held: bool,
+    /// Whether another tool's filter may be filled past its rate.
+    pub overfill: bool,
 }
 
 impl Request<'_> {
     pub fn open(self) -> Result<(Pipeline, Box<dyn Set>)> {
-        let place = locate(self.address)?;
+        let place = locate(self.address, self.place)?;
         let asked =
             Settings { rules: self.read.records.rules(), raw: self.read.records.raw, ..self.kind };
         loop {
@@ -73,7 +89,12 @@ impl Request<'_> {
                 (true, true) => Pace::Held,
                 (true, false) => Pace::Live,
             };
-            let options = Options { settings: asked, pace, ..options_within(pipeline.budget()) };
+            let options = Options {
+                settings: asked,
+                pace,
+                overfill: self.overfill,
+                ..options_within(pipeline.budget())
+            };
             let set = place.open(self.access, &options)?;
             // Another writer may have made or replaced the set while this one waited.
             if (set.settings().rules, set.settings().raw) == (records.rules(), records.raw) {

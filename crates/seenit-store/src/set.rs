@@ -61,6 +61,8 @@ pub struct Options {
     pub limits: Limits,
     /// Whether verdicts may be late.
     pub pace: Pace,
+    /// Lets another tool's filter, which can't grow, take keys once it is overfull.
+    pub overfill: bool,
     /// The time since 1970, for windows.
     pub clock: Arc<dyn Fn() -> Duration + Send + Sync>,
     /// Hears what a user should know and is no error, such as a wait for another writer.
@@ -74,6 +76,7 @@ impl Options {
             settings: Settings::default(),
             limits,
             pace: Pace::default(),
+            overfill: false,
             clock: Arc::new(|| SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()),
             notice: Arc::new(drop),
         }

@@ -10,6 +10,7 @@ pub mod encoding;
 mod error;
 mod exact;
 mod filter;
+pub mod foreign;
 mod guard;
 mod int_set;
 mod key;

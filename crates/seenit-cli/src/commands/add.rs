@@ -8,13 +8,20 @@ use seenit_store::{Access, Commit};
 
 use crate::flags::ReadFlags;
 use crate::quantity;
-use crate::saved::Request;
+use crate::saved::{PlaceFlags, Request};
 use crate::sets::SetFlags;
 
 #[derive(clap::Args)]
 pub struct Add {
     /// The set's file
     set: PathBuf,
+
+    #[command(flatten)]
+    place: PlaceFlags,
+
+    /// Add to another tool's filter even once 60% of its bits are set, which breaks its rate
+    #[arg(long, requires = "as")]
+    force: bool,
 
     /// Add the integers from A to B, both included. Standard input is then read only if named
     #[arg(long, value_name = "A..B", value_parser = range)]
@@ -29,10 +36,18 @@ pub struct Add {
 
 impl Add {
     pub fn run(self) -> Result<()> {
-        let Add { set: address, read, .. } = &self;
+        let Add { set: address, place, read, .. } = &self;
         let kind = self.kind.settings();
-        let (pipeline, set) =
-            Request { address, access: Access::Add, kind, read, is_held: false }.open()?;
+        let (pipeline, set) = Request {
+            address,
+            place,
+            access: Access::Add,
+            kind,
+            read,
+            is_held: false,
+            overfill: self.force,
+        }
+        .open()?;
         let (mut given, mut added) = (0u64, 0);
         for range in &self.range {
             added += set.add_range(range.clone())?;

@@ -8,7 +8,7 @@ use seenit_store::{Access, Verdict};
 use crate::flags::ReadFlags;
 use crate::output::{Output, names_stdout};
 use crate::pipeline::{Pipeline, Tally};
-use crate::saved::{Request, open_output};
+use crate::saved::{PlaceFlags, Request, open_output};
 use crate::sets::SetFlags;
 
 #[derive(clap::Args)]
@@ -20,6 +20,13 @@ pub struct Dedup {
     /// Also skip the keys in this saved set, and add the new ones to it. It is created if need be
     #[arg(long, value_name = "SET")]
     set: Option<PathBuf>,
+
+    #[command(flatten)]
+    place: PlaceFlags,
+
+    /// Add to another tool's filter even once 60% of its bits are set, which breaks its rate
+    #[arg(long, requires = "as")]
+    force: bool,
 
     /// Write to FILE, all or nothing. It may be one of the inputs, but with --set it must be new
     #[arg(short, long, value_name = "FILE")]
@@ -44,6 +51,7 @@ impl Dedup {
     }
 
     fn once(&self, wanted: Verdict) -> Result<(Pipeline, Tally)> {
+        ensure!(self.place.format.is_none(), "--as names the format of --set, which is missing");
         let pipeline = Pipeline::new(&self.read)?;
         let set = self.kind.open(pipeline.budget())?;
         let mut output = Output::open(self.output.as_deref())?;
@@ -61,8 +69,10 @@ impl Dedup {
             address.display()
         );
         let (kind, read, is_held) = (self.kind.settings(), &self.read, file.is_some());
+        let (place, overfill) = (&self.place, self.force);
         let (pipeline, set) =
-            Request { address, access: Access::Add, kind, read, is_held }.open()?;
+            Request { address, place, access: Access::Add, kind, read, is_held, overfill }
+                .open()?;
         // This comes after the wait for the set, since the other writer may have had the same -o.
         if let Some(file) = file.filter(|file| file.is_file()) {
             bail!(

@@ -6,12 +6,15 @@ use anyhow::Result;
 use seenit_store::{Access, Settings, Verdict};
 
 use crate::flags::ReadFlags;
-use crate::saved::{Request, open_output};
+use crate::saved::{PlaceFlags, Request, open_output};
 
 #[derive(clap::Args)]
 pub struct Filter {
     /// The set's file
     set: PathBuf,
+
+    #[command(flatten)]
+    place: PlaceFlags,
 
     /// Print the other records instead: those whose key is not in the set
     #[arg(short = 'v', long)]
@@ -27,10 +30,11 @@ pub struct Filter {
 
 impl Filter {
     pub fn run(self) -> Result<()> {
-        let Filter { set: address, read, .. } = &self;
+        let Filter { set: address, place, read, .. } = &self;
         let (kind, is_held) = (Settings::default(), self.output.is_some());
         let (pipeline, set) =
-            Request { address, access: Access::Read, kind, read, is_held }.open()?;
+            Request { address, place, access: Access::Read, kind, read, is_held, overfill: false }
+                .open()?;
         let wanted = if self.invert { Verdict::NEW } else { Verdict::SEEN };
         let mut output = open_output(self.output.as_deref(), address)?;
         let tally = pipeline.print(&*set, wanted, &mut output)?;

@@ -12,12 +12,15 @@ use seenit_store::{Access, Options, Settings};
 use crate::flags::ResourceFlags;
 use crate::output::ClosedPipe;
 use crate::records::line_key;
-use crate::saved::{locate, open_output, options};
+use crate::saved::{PlaceFlags, locate, open_output, options};
 
 #[derive(clap::Args)]
 pub struct Has {
     /// The set's file
     set: PathBuf,
+
+    #[command(flatten)]
+    place: PlaceFlags,
 
     /// The keys. The parts of a compound key are joined by TAB
     #[arg(value_name = "KEY", required = true, allow_negative_numbers = true)]
@@ -43,7 +46,7 @@ impl Has {
     pub fn run(self) -> Result<ExitCode> {
         let rules = KeyRules { ignore_case: self.ignore_case, normalize: self.normalize };
         let settings = Settings { rules, raw: self.raw, ..Settings::default() };
-        let mut set = locate(&self.set)?
+        let mut set = locate(&self.set, &self.place)?
             .open(Access::Read, &Options { settings, ..options(&self.resources)? })?;
         let settings = set.settings();
 

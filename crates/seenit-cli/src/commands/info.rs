@@ -6,12 +6,15 @@ use anyhow::Result;
 use seenit_store::{Access, Info as Size, Settings};
 
 use crate::flags::ResourceFlags;
-use crate::saved::{locate, open_output, options};
+use crate::saved::{PlaceFlags, locate, open_output, options};
 
 #[derive(clap::Args)]
 pub struct Info {
     /// The set's file
     set: PathBuf,
+
+    #[command(flatten)]
+    place: PlaceFlags,
 
     /// Print one JSON object
     #[arg(long)]
@@ -23,7 +26,7 @@ pub struct Info {
 
 impl Info {
     pub fn run(self) -> Result<()> {
-        let set = locate(&self.set)?.open(Access::Read, &options(&self.resources)?)?;
+        let set = locate(&self.set, &self.place)?.open(Access::Read, &options(&self.resources)?)?;
         let (settings, size) = (set.settings(), set.info()?);
         let text = if self.json { json(settings, size) } else { table(settings, size) };
         open_output(None, &self.set)?.write(text.as_bytes())

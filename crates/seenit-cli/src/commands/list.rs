@@ -9,7 +9,7 @@ use seenit_store::Access;
 
 use crate::flags::ResourceFlags;
 use crate::report::{Report, say};
-use crate::saved::{locate, open_output, options};
+use crate::saved::{PlaceFlags, locate, open_output, options};
 
 /// Keys are written in pieces of about this size.
 const PIECE: usize = 256 << 10;
@@ -18,6 +18,9 @@ const PIECE: usize = 256 << 10;
 pub struct List {
     /// The set's file
     set: PathBuf,
+
+    #[command(flatten)]
+    place: PlaceFlags,
 
     /// End each key with NUL instead of a line end
     #[arg(short, long)]
@@ -34,7 +37,7 @@ pub struct List {
 impl List {
     pub fn run(self) -> Result<()> {
         let report = Report::new(&self.resources, None);
-        let set = locate(&self.set)?.open(Access::Read, &options(&self.resources)?)?;
+        let set = locate(&self.set, &self.place)?.open(Access::Read, &options(&self.resources)?)?;
         let mut output = open_output(self.output.as_deref(), &self.set)?;
         let end = if self.zero_terminated { 0 } else { b'\n' };
         let (mut piece, mut written, mut keys, mut split_keys) = (Vec::new(), Ok(()), 0, 0u64);

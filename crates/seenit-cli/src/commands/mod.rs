@@ -2,6 +2,7 @@
 
 mod add;
 mod combine;
+mod convert;
 mod count;
 mod dedup;
 mod filter;
@@ -64,6 +65,9 @@ pub enum Command {
     /// Build a saved set afresh from the true keys, and swap it in at once
     #[command(before_help = "Example: seenit rebuild users.seen export.csv -k id")]
     Rebuild(rebuild::Rebuild),
+    /// Copy a set between a file, a server and other tools' formats
+    #[command(before_help = "Example: seenit convert ids.seen ids.roaring --to roaring")]
+    Convert(convert::Convert),
     /// Show each structure's size and error for a workload, and which to use
     #[command(before_help = "Example: seenit plan --keys 4e9 --max-key 2^32 --memory 1G")]
     Plan(plan::Plan),
@@ -85,6 +89,7 @@ impl Command {
             Command::Intersect(command) => command.run(Operation::Intersect)?,
             Command::Diff(command) => command.run(Operation::Diff)?,
             Command::Rebuild(command) => command.run()?,
+            Command::Convert(command) => command.run()?,
             Command::Plan(command) => command.run()?,
         }
         Ok(ExitCode::SUCCESS)

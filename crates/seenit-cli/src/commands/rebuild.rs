@@ -6,13 +6,16 @@ use anyhow::Result;
 use seenit_store::Access;
 
 use crate::flags::ReadFlags;
-use crate::saved::Request;
+use crate::saved::{PlaceFlags, Request};
 use crate::sets::SetFlags;
 
 #[derive(clap::Args)]
 pub struct Rebuild {
     /// The set's file
     set: PathBuf,
+
+    #[command(flatten)]
+    place: PlaceFlags,
 
     /// Allow a result under half the old size, and flags that the set wasn't made with
     #[arg(long)]
@@ -27,9 +30,11 @@ pub struct Rebuild {
 
 impl Rebuild {
     pub fn run(self) -> Result<()> {
-        let Rebuild { set: address, read, .. } = &self;
+        let Rebuild { set: address, place, read, .. } = &self;
         let (access, kind) = (Access::Rebuild { force: self.force }, self.kind.settings());
-        let (pipeline, set) = Request { address, access, kind, read, is_held: true }.open()?;
+        let (pipeline, set) =
+            Request { address, place, access, kind, read, is_held: true, overfill: self.force }
+                .open()?;
         let tally = pipeline.change(&*set)?;
         pipeline.summarize(&[("read", tally.read), ("keys", tally.new)]);
         Ok(())

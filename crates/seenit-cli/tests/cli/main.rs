@@ -1,6 +1,7 @@
 //! Runs the real binary. One test program, since linking is most of a build.
 
 mod compressed;
+mod convert;
 mod crashes;
 mod encodings;
 mod faults;
