@@ -7,6 +7,32 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
+use seenit::Key;
+use seenit_bench::Input;
+
+/// A command whose right answer the generator knows.
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Answer {
+    Dedup,
+    Count,
+    Top,
+}
+
+impl Answer {
+    pub fn write(self, input: &Input, mut out: impl Write) -> io::Result<()> {
+        match self {
+            Answer::Dedup => input.write_first_occurrences(out),
+            Answer::Count => writeln!(out, "{}", input.distinct),
+            Answer::Top => {
+                let mut frequent = input.most_frequent(10)?;
+                frequent.sort_by(|a, b| (b.0, Key::new(&a.1)).cmp(&(a.0, Key::new(&b.1))));
+                frequent.iter().take(10).try_for_each(|(count, key)| {
+                    writeln!(out, "{count}\t{}", String::from_utf8_lossy(key))
+                })
+            }
+        }
+    }
+}
 
 /// What of an output must match.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -15,8 +41,10 @@ pub enum Check {
     Bytes,
     /// The same lines in any order.
     Lines,
-    /// The same lines in any order, apart from quotes and spaces, which peers write their own way.
+    /// The same lines in any order, apart from quotes, spaces and CRs, which peers write their own way.
     Records,
+    /// The length, of which up to 1% may be missing.
+    Nearly,
 }
 
 impl Check {
@@ -25,7 +53,7 @@ impl Check {
         let mut output = BufReader::with_capacity(1 << 17, output);
         let (mut len, mut sum) = (0, 0u64);
         match self {
-            Check::Bytes => {
+            Check::Bytes | Check::Nearly => {
                 let mut crc = crc32fast::Hasher::new();
                 while let block @ [_, ..] = output.fill_buf()? {
                     crc.update(block);
@@ -39,7 +67,7 @@ impl Check {
                 let (mut line, fresh) = (Vec::new(), crc32fast::Hasher::new());
                 while output.read_until(b'\n', &mut line)? > 0 {
                     if self == Check::Records {
-                        line.retain(|byte| !matches!(byte, b'"' | b' '));
+                        line.retain(|byte| !matches!(byte, b'"' | b' ' | b'\r'));
                     }
                     let mut crc = fresh.clone();
                     crc.update(&line);
@@ -50,6 +78,14 @@ impl Check {
             }
         }
         Ok(format!("{len} bytes, checksum {sum:x}"))
+    }
+
+    /// Whether an output with the digest `found` is right.
+    pub fn accepts(self, found: &str, expected: &str) -> bool {
+        let len = |digest: &str| digest.split(' ').next()?.parse::<f64>().ok();
+        let share = len(found).zip(len(expected)).map(|(found, expected)| found / expected);
+        found == expected
+            || self == Check::Nearly && share.is_some_and(|share| (0.99..1.0).contains(&share))
     }
 
     /// The digest of what `oracle` prints, kept in a file beside `input` for later runs.

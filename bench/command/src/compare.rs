@@ -9,12 +9,11 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use clap::builder::PossibleValuesParser;
 
 use crate::Places;
 use crate::answer::Check;
 use crate::peers::{Files, Peer};
-use crate::rows::{self, ROWS, Row};
+use crate::rows::{self, Job, ROWS, Row, Setup};
 use seenit_bench::measure::{self, Usage, show, verdict};
 
 /// A smaller input is over too soon for one run to say much.
@@ -23,8 +22,13 @@ const SMALL: u64 = 1 << 20;
 #[derive(Args)]
 pub struct Options {
     /// The rows to run [default: all]
-    #[arg(value_parser = PossibleValuesParser::new(ROWS.iter().map(|row| row.name)))]
     rows: Vec<String>,
+    /// Run the sweep's rows instead, at this many lines, such as 1e7
+    #[arg(long, value_name = "LINES", value_parser = crate::count)]
+    sweep: Option<u64>,
+    /// Delete each generated input after its row, and keep only its answer
+    #[arg(long)]
+    discard: bool,
     /// Run no peers
     #[arg(long)]
     only_seenit: bool,
@@ -50,7 +54,7 @@ pub struct Options {
 /// An input on disk, and how to learn its right answer.
 struct Prepared<'a> {
     row: &'a Row,
-    input: PathBuf,
+    inputs: Vec<PathBuf>,
     /// The path that the answer's digests are kept beside.
     cache: PathBuf,
 }
@@ -63,7 +67,7 @@ impl<'a> Prepared<'a> {
             let input = options.names.clone().unwrap_or(data.join("names.txt"));
             let Ok(file) = File::open(&input) else { return Ok(Err("a file for --names")) };
             let cache = data.join(format!("names {}", Check::Bytes.digest(file)?));
-            return Ok(Ok(Self { row, input, cache }));
+            return Ok(Ok(Self { row, inputs: vec![input], cache }));
         };
         let input = data.join(rows::file_name(shape));
         if !input.exists() {
@@ -72,8 +76,10 @@ impl<'a> Prepared<'a> {
             shape.write(&mut file)?;
             file.persist(&input)?.sync_all()?;
         }
-        let Some((packer, extension)) = row.packer else {
-            return Ok(Ok(Self { row, cache: input.clone(), input }));
+        let Setup::Packed(packer, extension) = row.setup else {
+            let inputs =
+                if row.setup == Setup::Pieces { pieces(&input)? } else { vec![input.clone()] };
+            return Ok(Ok(Self { row, cache: input, inputs }));
         };
         let packed = input.with_added_extension(extension);
         if !packed.exists() {
@@ -84,19 +90,23 @@ impl<'a> Prepared<'a> {
             }
             file.persist(&packed)?;
         }
-        Ok(Ok(Self { row, cache: input, input: packed }))
+        Ok(Ok(Self { row, cache: input, inputs: vec![packed] }))
     }
 
     fn expected(&self, check: Check) -> Result<String> {
         let oracle = match &self.row.input {
-            Some(shape) => rows::oracle(shape)?,
+            Some(shape) => rows::oracle(shape, self.row.job)?,
             None => {
                 let mut command = crate::this_program()?;
-                command.arg("reference").arg(&self.input);
+                command.arg("reference").args(&self.inputs);
                 command
             }
         };
-        check.expected(&self.cache, oracle)
+        let cache = match self.row.job {
+            Job::Count | Job::Top => self.cache.with_added_extension(self.row.job.arguments()[0]),
+            _ => self.cache.clone(),
+        };
+        check.expected(&cache, oracle)
     }
 
     /// Runs a contender once and checks what it wrote.
@@ -106,10 +116,10 @@ impl<'a> Prepared<'a> {
         let scratch = tempfile::tempdir_in(places.data()?)?;
         let seenit = &places.seenit()?;
         let (output, log) = (scratch.path().join("output"), scratch.path().join("log"));
-        let files = Files { seenit, input: &self.input, output: &output, temp: scratch.path() };
+        let files = Files { seenit, inputs: &self.inputs, output: &output, temp: scratch.path() };
         let mut command = peer.command(program, self.row, &files)?;
         command.stderr(File::create(&log)?);
-        let size = self.input.metadata()?.len();
+        let size = self.cache.metadata().or_else(|_| self.inputs[0].metadata())?.len();
         if size >= SMALL && !options.cold {
             // Room for the hungriest peer's tables, and for the output's page cache.
             let bytes = (5 * size).min(3 << 30);
@@ -119,16 +129,32 @@ impl<'a> Prepared<'a> {
         let usage = measure::finish(command.spawn()?, started)
             .with_context(|| fs::read_to_string(&log).unwrap_or_default())?;
         let found = peer.check(self.row).digest(File::open(&output)?)?;
-        ensure!(found == expected, "wrong answer: {found}, not {expected}");
+        let right = peer.check(self.row).accepts(&found, &expected);
+        ensure!(right, "wrong answer: {found}, not {expected}");
         Ok(usage)
     }
 }
 
+/// Cuts a file into a thousand, between lines.
+fn pieces(input: &Path) -> Result<Vec<PathBuf>> {
+    let folder = input.with_added_extension("pieces");
+    fs::create_dir_all(&folder)?;
+    let mut split = Command::new("split");
+    split.args(["--number=l/1000", "-d", "-a3"]).arg(input).arg(folder.join(""));
+    ensure!(split.status()?.success(), "{split:?} failed");
+    Ok((0..1000).map(|number| folder.join(format!("{number:03}"))).collect())
+}
+
 pub fn run(options: &Options) -> Result<()> {
     let mut missing = BTreeSet::new();
-    let mut table = Vec::new();
     let chosen = |names: &[String], name: &str| names.is_empty() || names.iter().any(|n| n == name);
-    for row in ROWS.iter().filter(|row| chosen(&options.rows, row.name)) {
+    let rows = options.sweep.map_or(ROWS.to_vec(), rows::sweep);
+    let names = Vec::from_iter(rows.iter().map(|row| row.name));
+    let known = options.rows.iter().all(|name| names.contains(&name.as_str()));
+    ensure!(known, "the rows are {}", names.join(", "));
+    println!("| Input | seenit | Peers, fastest first | Speed-up | Target | Memory target |");
+    println!("| --- | --- | --- | --- | --- | --- |");
+    for row in rows.iter().filter(|row| chosen(&options.rows, row.name)) {
         let prepared = match Prepared::new(row, options)? {
             Ok(prepared) => prepared,
             Err(lacking) => {
@@ -151,11 +177,10 @@ pub fn run(options: &Options) -> Result<()> {
                 }
             }
         }
-        table.push(race(&prepared, &contenders, options)?);
-    }
-    if !table.is_empty() {
-        println!("| Input | seenit | Peers, fastest first | Speed-up | Target | Memory target |");
-        println!("| --- | --- | --- | --- | --- | --- |\n{}", table.join("\n"));
+        println!("{}", race(&prepared, &contenders, options)?);
+        if options.discard && row.input.is_some() {
+            prepared.inputs.iter().try_for_each(fs::remove_file)?;
+        }
     }
     if !missing.is_empty() {
         println!("\nMissing: {}.", Vec::from_iter(missing).join(", "));
@@ -167,16 +192,18 @@ pub fn run(options: &Options) -> Result<()> {
 fn race(prepared: &Prepared, contenders: &[(Peer, PathBuf)], options: &Options) -> Result<String> {
     let row = prepared.row;
     // Reading the input puts it in the page cache.
-    let small = io::copy(&mut File::open(&prepared.input)?, &mut io::sink())? < SMALL;
+    let sizes =
+        prepared.inputs.iter().map(|input| io::copy(&mut File::open(input)?, &mut io::sink()));
+    let small = sizes.sum::<io::Result<u64>>()? < SMALL;
     let mut runs: Vec<Option<Vec<Usage>>> = vec![Some(Vec::new()); contenders.len()];
     for _ in 0..u32::from(options.runs) * if small { 100 } else { 1 } {
         let firsts = runs[1..].iter().flatten().filter_map(|runs| runs.first());
         let best_peer = firsts.map(|run| run.seconds).fold(f64::INFINITY, f64::min);
         for ((peer, program), slot) in contenders.iter().zip(&mut runs) {
             let Some(so_far) = slot else { continue };
-            // One run settles a peer that takes long and is far behind the best.
+            // One run settles a peer that is far behind the best, or takes long.
             if so_far.first().is_some_and(|run| {
-                *peer != Peer::Seenit && run.seconds > (2.0 * best_peer).max(5.0)
+                *peer != Peer::Seenit && run.seconds > (1.5 * best_peer).clamp(0.5, 8.0)
             }) {
                 continue;
             }

@@ -48,7 +48,7 @@ pub fn run(options: &Options) -> Result<()> {
         let input = rows::shuffled(kind, lines / options.shrink, distinct / options.shrink);
         let cache = data.join(rows::file_name(&input));
         let expected = (!options.discard)
-            .then(|| Check::Bytes.expected(&cache, rows::oracle(&input)?))
+            .then(|| Check::Bytes.expected(&cache, rows::oracle(&input, rows::Job::Dedup)?))
             .transpose()?;
         if options.prepare {
             continue;

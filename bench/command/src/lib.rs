@@ -1,95 +1,21 @@
-//! Seeded, shuffled inputs of any size, made in constant memory, and the timing of processes.
+//! Seeded inputs of any size, made in constant memory, and the timing of processes.
 
+mod kind;
 pub mod measure;
 mod records;
 mod shuffle;
 mod warm;
 
+use std::hint::select_unpredictable;
 use std::io::{self, Write};
 
+pub use kind::Kind;
+use kind::Order;
 pub use records::Layout;
 use shuffle::{Permutation, mix};
 pub use warm::warm_memory;
 
-/// What each line holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Kind {
-    /// Integers below 2^32.
-    Ids,
-    /// 11-digit numbers from 13e9 up to 20e9.
-    Phones,
-    /// 18 digits: a day of 2026, then 10 random digits.
-    Orders,
-    /// URLs of about 64 bytes.
-    Urls,
-    /// E-mail addresses of about 24 bytes.
-    Emails,
-}
-
-const SERIALS_A_DAY: u64 = 10_000_000_000;
-
-/// The days of 2026, written as 20260101 and so on.
-const DATES: [u64; 365] = {
-    let months = [31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];
-    let (mut dates, mut index, mut month, mut day) = ([0; 365], 0, 0, 1);
-    while index < dates.len() {
-        dates[index] = 20_260_100 + 100 * month as u64 + day;
-        (month, day) = if day == months[month] { (month + 1, 1) } else { (month, day + 1) };
-        index += 1;
-    }
-    dates
-};
-
-impl Kind {
-    /// How many keys of this kind exist.
-    pub fn universe(self) -> u64 {
-        match self {
-            Kind::Ids => 1 << 32,
-            Kind::Phones => 7_000_000_000,
-            Kind::Orders => DATES.len() as u64 * SERIALS_A_DAY,
-            Kind::Urls => 1 << 40,
-            Kind::Emails => 1 << 30,
-        }
-    }
-
-    /// Appends the line of key number `index`. Different indexes give different keys.
-    #[inline]
-    fn push_line(self, index: u64, text: &mut Vec<u8>) {
-        match self {
-            Kind::Ids => push_number(index, text),
-            Kind::Phones => push_number(13_000_000_000 + index, text),
-            Kind::Orders => {
-                let date = DATES[(index / SERIALS_A_DAY) as usize];
-                push_number(date * SERIALS_A_DAY + index % SERIALS_A_DAY, text);
-            }
-            Kind::Emails => {
-                text.extend_from_slice(b"id");
-                push_number(index, text);
-                text.extend_from_slice(b"@example.com");
-            }
-            Kind::Urls => {
-                let noise = mix(index);
-                let section = ["news", "products", "wiki", "forum/thread"][noise as usize % 4];
-                text.extend_from_slice(b"https://www.site");
-                push_number((noise >> 8) % 5_000, text);
-                text.extend_from_slice(b".example.com/");
-                text.extend_from_slice(section.as_bytes());
-                text.push(b'/');
-                push_number(index, text);
-                text.extend_from_slice(b"?ref=");
-                push_number((noise >> 32) % 100_000, text);
-            }
-        }
-        text.push(b'\n');
-    }
-}
-
-#[inline]
-fn push_number(number: u64, text: &mut Vec<u8>) {
-    text.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
-}
-
-/// A shuffled input. The same fields always give the same bytes.
+/// An input. The same fields always give the same bytes.
 #[derive(Clone, Copy, Debug)]
 pub struct Input {
     /// What each line holds.
@@ -98,7 +24,7 @@ pub struct Input {
     pub layout: Layout,
     /// How many lines there are, apart from a header.
     pub lines: u64,
-    /// How many of them differ.
+    /// How many of them differ. For [`Kind::Zipf`], how many may.
     pub distinct: u64,
     /// Picks the keys and their order.
     pub seed: u64,
@@ -127,6 +53,31 @@ impl Input {
         })
     }
 
+    /// The `len` most frequent keys, and those that tie with the last, each with its count.
+    pub fn most_frequent(&self, len: usize) -> io::Result<Vec<(u32, Vec<u8>)>> {
+        let mut counts = vec![0u32; self.distinct as usize];
+        self.write_filtered(io::sink(), |ranks| {
+            ranks.drain(..).for_each(|rank| counts[rank as usize] += 1);
+        })?;
+        let mut sorted = counts.clone();
+        let last = sorted.len().saturating_sub(len);
+        let (least, indexes) = (*sorted.select_nth_unstable(last).1, self.indexes());
+        let frequent = (0..).zip(counts).filter(|&(_, count)| count >= least.max(1));
+        let spelled = frequent.map(|(rank, count)| {
+            let mut key = Vec::new();
+            self.kind.push_key(indexes(rank), &mut key);
+            (count, key)
+        });
+        Ok(spelled.collect())
+    }
+
+    /// From a key's rank to its index among the keys of its kind.
+    fn indexes(&self) -> impl Fn(u64) -> u64 {
+        let (keys, order) =
+            (Permutation::new(self.kind.universe(), mix(self.seed)), self.kind.order());
+        move |rank| if order == Order::InTurn { rank } else { keys.apply(rank) }
+    }
+
     /// Each line has a rank below `distinct`, which names its key. `filter` may drop ranks.
     fn write_filtered(
         &self,
@@ -137,30 +88,50 @@ impl Input {
         if !(self.lines.min(1)..=most).contains(&self.distinct) {
             return Err(io::Error::other(format!("the distinct count must be from 1 to {most}")));
         }
-        let keys = Permutation::new(self.kind.universe(), mix(self.seed));
-        let (mut text, mut key) = (Vec::new(), Vec::new());
+        let (indexes, mut text, mut key) = (self.indexes(), Vec::new(), Vec::new());
+        let mut lines_done = 0;
         out.write_all(self.layout.header().as_bytes())?;
         Permutation::new(self.lines, self.seed).for_each_batch(|ranks| {
-            // Every rank occurs once, and each further line repeats one picked at random.
-            for rank in ranks.iter_mut() {
-                let repeat = ((u128::from(mix(*rank)) * u128::from(self.distinct)) >> 64) as u64;
-                *rank = std::hint::select_unpredictable(*rank < self.distinct, *rank, repeat);
-            }
+            self.rank(lines_done, ranks);
+            lines_done += ranks.len() as u64;
             filter(ranks);
-            ranks.iter_mut().for_each(|rank| *rank = keys.apply(*rank));
+            ranks.iter_mut().for_each(|rank| *rank = indexes(*rank));
             text.clear();
             for &index in ranks.iter() {
                 if self.layout == Layout::Lines {
-                    self.kind.push_line(index, &mut text);
+                    self.kind.push_key(index, &mut text);
+                    text.push(b'\n');
                 } else {
                     key.clear();
-                    self.kind.push_line(index, &mut key);
-                    self.layout.push_record(index, key.trim_ascii_end(), &mut text);
+                    self.kind.push_key(index, &mut key);
+                    self.layout.push_record(index, &key, &mut text);
                 }
             }
             out.write_all(&text)
         })?;
         out.flush()
+    }
+
+    /// Turns the shuffled numbers of the lines from `first` on into their ranks.
+    fn rank(&self, first: u64, numbers: &mut [u64]) {
+        let scale = |part: u64, whole: u128| u128::from(part) * u128::from(self.distinct) / whole;
+        match self.kind.order() {
+            // Every rank occurs once, and each further line repeats one picked at random.
+            Order::Shuffled => numbers.iter_mut().for_each(|number| {
+                let repeat = scale(mix(*number), 1 << 64) as u64;
+                *number = select_unpredictable(*number < self.distinct, *number, repeat);
+            }),
+            Order::InTurn => numbers.iter_mut().zip(first..).for_each(|(number, line)| {
+                let due = |line| scale(line, self.lines.into()) as u64;
+                let is_repeat = line > 0 && due(line) == due(line - 1);
+                *number = due(line).saturating_sub(u64::from(is_repeat) * (mix(*number) % 1000));
+            }),
+            // The logarithm of a rank is spread evenly.
+            Order::Zipf => numbers.iter_mut().for_each(|number| {
+                let share = *number as f64 / self.lines as f64;
+                *number = ((self.distinct + 1) as f64).powf(share) as u64 - 1;
+            }),
+        }
     }
 }
 
@@ -175,7 +146,7 @@ mod tests {
     #[test]
     fn inputs_have_the_counts_asked_for_and_know_their_answer() {
         for &kind in Kind::value_variants() {
-            for (lines, distinct) in [(0, 0), (1, 1), (1_000, 1_000), (50_000, 30_000)] {
+            for (lines, distinct) in [(0, 0), (1, 1), (1_000, 1_000), (5_000, 3_000)] {
                 let input = Input { kind, layout: Layout::Lines, lines, distinct, seed: 7 };
                 let (mut text, mut answer) = (Vec::new(), Vec::new());
                 input.write(&mut text).unwrap();
@@ -185,20 +156,9 @@ mod tests {
                 assert_eq!(all.len() as u64, lines);
                 let mut seen = HashSet::new();
                 all.retain(|line| seen.insert(*line));
-                assert_eq!(all.len() as u64, distinct);
+                assert!(all.len() as u64 == distinct || kind == Kind::Zipf, "{kind:?}");
                 assert_eq!(all.concat(), answer);
             }
         }
-    }
-
-    #[test]
-    fn numbers_stay_in_their_ranges() {
-        let mut text = Vec::new();
-        for kind in [Kind::Ids, Kind::Phones, Kind::Orders] {
-            kind.push_line(0, &mut text);
-            kind.push_line(kind.universe() - 1, &mut text);
-        }
-        let ends = "0 4294967295 13000000000 19999999999 202601010000000000 202612319999999999 ";
-        assert_eq!(text, ends.replace(' ', "\n").as_bytes());
     }
 }

@@ -31,7 +31,7 @@ enum Command {
     Compare(compare::Options),
     /// Pipes billions of keys through `seenit dedup --memory 1G`
     Headline(headline::Options),
-    /// Writes a shuffled input to standard output
+    /// Writes an input to standard output
     Generate {
         kind: Kind,
         #[arg(long, default_value = "lines")]
@@ -44,9 +44,9 @@ enum Command {
         distinct: Option<u64>,
         #[arg(long, default_value_t = SEED)]
         seed: u64,
-        /// Write only the first occurrence of each key: the right answer
+        /// Write what this command should print for the input instead
         #[arg(long)]
-        first: bool,
+        answer: Option<answer::Answer>,
     },
     /// Writes the first occurrence of each line of a file, by way of a plain hash set
     #[command(hide = true)]
@@ -103,11 +103,11 @@ fn main() -> Result<()> {
         Command::Headline(options) => headline::run(&options),
         Command::Reference { file } => answer::write_reference(&file, io::stdout().lock()),
         Command::Warm { bytes } => Ok(seenit_bench::warm_memory(bytes)?),
-        Command::Generate { kind, layout, lines, distinct, seed, first } => {
+        Command::Generate { kind, layout, lines, distinct, seed, answer } => {
             let input = Input { kind, layout, lines, distinct: distinct.unwrap_or(lines), seed };
             // `Stdout` would search every batch for its last line end.
             let out = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-            match if first { input.write_first_occurrences(out) } else { input.write(out) } {
+            match answer.map_or_else(|| input.write(&out), |answer| answer.write(&input, &out)) {
                 Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
                 result => Ok(result?),
             }
