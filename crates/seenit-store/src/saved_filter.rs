@@ -126,6 +126,44 @@ pub(crate) fn load(Stored { volume, header }: &Stored, memory: &Memory) -> Resul
     Ok(sieve)
 }
 
+pub(crate) fn dump(
+    stored: &Stored,
+    options: &Options,
+    take: &mut dyn FnMut(&[u8]) -> Result<()>,
+) -> Result<u64> {
+    let sieve = load(stored, &Memory::capped(options.limits.staging_bytes))?;
+    match &sieve {
+        Sieve::Lasting(filter) => filter.for_each_chunk(take)?,
+        Sieve::Windowed(window) => window.for_each_chunk(take)?,
+    }
+    Ok(sieve.len((options.clock)()))
+}
+
+pub(crate) fn restore(
+    path: &std::path::Path,
+    encoding: &mut dyn Read,
+    mut editor: Editor,
+    options: &Options,
+) -> Result<u64> {
+    let (mut prefix, memory) = ([0; 8], Memory::capped(options.limits.staging_bytes));
+    encoding.read_exact(&mut prefix).map_err(Error::file(path))?;
+    let whole = prefix.chain(encoding);
+    let sieve = match prefix == seenit::encoding::Kind::BLOOM.prefix() {
+        true => Bloom::read_from(whole, u64::MAX, &memory).map(Sieve::Lasting),
+        false => Window::read_from(whole, u64::MAX, &memory).map(Sieve::Windowed),
+    };
+    let sieve = sieve.map_err(Error::file(path))?;
+    let (spec, window) = match &sieve {
+        Sieve::Lasting(filter) => (filter.spec(), None),
+        Sieve::Windowed(window) => (window.spec(), Some(window.span())),
+    };
+    let capacity = (!spec.grows()).then_some(spec.capacity);
+    let settings = Settings { rate: Some(spec.rate), capacity, window, ..options.settings };
+    editor.start_afresh(settings, None)?;
+    editor.commit(sieve.append_to(editor.volume())?)?;
+    Ok(sieve.len((options.clock)()))
+}
+
 /// A block of the log: its own length, the time in nanoseconds, and the keys as text.
 fn parse_batch(block: &[u8]) -> seenit::Result<(Duration, Vec<Key<'_>>)> {
     let (mut fields, mut keys) = (Fields::new(block), Vec::new());

@@ -1,12 +1,13 @@
 //! A set that is a file.
 
 use std::fmt;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 
 use crate::exact::ExactSet;
 use crate::file::{Editor, Stored};
-use crate::saved_filter::SavedFilter;
+use crate::saved_filter::{self, SavedFilter};
 use crate::{Access, Error, Operation, Options, Place, Result, Set, Settings, algebra};
 
 /// The path of a saved set, which need not exist yet.
@@ -17,6 +18,35 @@ impl SetFile {
     /// The set at `path`. Nothing is opened yet.
     pub fn new(path: impl Into<PathBuf>) -> Self {
         Self(path.into())
+    }
+
+    /// Gives `take` each chunk of the library's [encoding](seenit::encoding) of a saved filter:
+    /// that of a [`Bloom`](seenit::Bloom), or of a [`Window`](seenit::Window) of them. Returns the
+    /// filter's number of keys.
+    ///
+    /// # Errors
+    ///
+    /// If the set is missing, damaged or exact, or `take` fails.
+    pub fn dump_filter(
+        &self,
+        options: &Options,
+        take: &mut dyn FnMut(&[u8]) -> Result<()>,
+    ) -> Result<u64> {
+        let stored = Stored::open(&self.0)?;
+        if stored.header.settings.rate.is_none() {
+            return Err(Error::unsuited(&self.0, "the set is exact, and not a filter"));
+        }
+        saved_filter::dump(&stored, options, take)
+    }
+
+    /// Makes the set the filter whose chunks `encoding` reads, all or nothing, and returns its
+    /// number of keys. Of the options' settings only the key rules count.
+    ///
+    /// # Errors
+    ///
+    /// If the encoding is damaged or of another structure, or the file can't be written.
+    pub fn load_filter(&self, encoding: &mut dyn Read, options: &Options) -> Result<u64> {
+        saved_filter::restore(&self.0, encoding, Editor::lock(&self.0, true, options)?, options)
     }
 
     /// The settings that the opened set will have.

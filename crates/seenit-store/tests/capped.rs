@@ -16,13 +16,7 @@ fn limits(set_bytes: usize, threads: usize) -> Limits {
 }
 
 fn stage(set: &CappedSet, keys: &[String]) -> Result<Vec<Verdict>, Error> {
-    let mut batch = KeyBatch::default();
-    for key in keys {
-        let start = batch.bytes.len() as u32;
-        batch.bytes.extend_from_slice(key.as_bytes());
-        batch.extend_from_ranges(std::iter::once(start..batch.bytes.len() as u32));
-    }
-    set.stage_all(&batch)
+    set.stage_all(&KeyBatch::from_iter(keys))
 }
 
 #[test]

@@ -82,6 +82,18 @@ impl KeyBatch {
         self.is_int.push(true);
     }
 
+    /// Adds a key, copying its text to the end of [`bytes`](Self::bytes).
+    #[inline]
+    pub fn push(&mut self, key: Key<'_>) {
+        let text = match key {
+            Key::Int(int) => return self.push_int(int),
+            Key::Bytes(text) => text,
+        };
+        let start = self.bytes.len() as u32;
+        self.bytes.extend_from_slice(text);
+        self.extend_from_ranges(std::iter::once(start..self.bytes.len() as u32));
+    }
+
     /// Adds the keys spelled by these ranges of [`bytes`](Self::bytes).
     /// Plain decimals are read with vector instructions, so pass many ranges at once.
     ///
@@ -135,6 +147,14 @@ impl KeyBatch {
     /// The keys, in order.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Key<'_>> {
         (0..self.len()).map(|row| self.key(row))
+    }
+}
+
+impl<K: AsKey> FromIterator<K> for KeyBatch {
+    fn from_iter<I: IntoIterator<Item = K>>(keys: I) -> Self {
+        let mut batch = Self::default();
+        keys.into_iter().for_each(|key| key.with_key(|key| batch.push(key)));
+        batch
     }
 }
 

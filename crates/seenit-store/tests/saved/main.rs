@@ -2,6 +2,7 @@
 
 mod algebra;
 mod damage;
+mod filters;
 mod golden;
 mod model;
 mod sharing;

@@ -55,12 +55,7 @@ fn live_sessions_match_the_model_in_any_memory() {
 }
 
 pub fn stage(set: &dyn Set, keys: &[String]) -> (KeyBatch, Vec<Verdict>) {
-    let mut batch = KeyBatch::default();
-    for key in keys {
-        let start = batch.bytes.len() as u32;
-        batch.bytes.extend_from_slice(key.as_bytes());
-        batch.extend_from_ranges(std::iter::once(start..batch.bytes.len() as u32));
-    }
+    let batch = KeyBatch::from_iter(keys);
     let verdicts = set.stage_all(&batch).unwrap();
     (batch, verdicts)
 }
