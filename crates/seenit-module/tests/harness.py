@@ -154,8 +154,8 @@ def scan_dump(client, family, key):
         pieces.append((iterator, data))
 
 
-def scan(client, key, count=100):
-    found, cursor = [], 0
+def scan(client, key, count=100, cursor=0):
+    found = []
     while True:
         cursor, more = client("SEEN.SCAN", key, cursor, "COUNT", count)
         found += more

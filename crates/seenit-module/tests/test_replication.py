@@ -1,7 +1,9 @@
 """Replicas end up identical to their primary."""
 
+import zlib
+
 import workload
-from harness import Error, eventually, items
+from harness import Error, eventually, items, scan_dump
 
 # Defaults and limits that would show if a replica used its own.
 ODD = ["INITIAL_SIZE", "3", "bf-expansion-factor", "0", "cf-bucket-size", "200", "CF_MAX_EXPANSIONS", "1", "max-key-size", "64"]
@@ -83,3 +85,26 @@ def test_a_cluster_routes_by_key_and_migrates_values(start):
     first.ok("MIGRATE 127.0.0.1", second.port, "", 0, 60000, "KEYS", "{a}1", "{a}2")
     second.ok("CLUSTER SETSLOT", slot, "NODE", ids[1])
     assert second("SEEN.HAS {a}2 x z") == [1, 0]
+
+
+def test_repeats_in_a_window_are_not_replicated(server):
+    server.ok("SEEN.RESERVE w WINDOW 4")
+    server("SEEN.ADDAT w 0 a")
+    changes = int(server.info("rdb_changes_since_last_save"))
+    # Only the last moves the clock to another quarter.
+    assert [server("SEEN.ADDAT w", time, "a") for time in (0, 500, 999, 1000)] == [[0]] * 4
+    assert int(server.info("rdb_changes_since_last_save")) == changes + 1
+
+
+def test_a_load_that_starts_again_keeps_its_deadline(start):
+    primary, replica = start(), start()
+    replica.follow(primary)
+    primary("SEEN.ADD s a")
+    header, (iterator, data) = scan_dump(primary, "SEEN", "s")
+    # The head is whole, and claims a key too many.
+    head = data[:40] + b"\2" + data[41:48]
+    primary.ok("SEEN.LOADCHUNK copy", *header)
+    primary("EXPIRE copy 100000")
+    assert "contradicts" in primary("SEEN.LOADCHUNK copy", iterator, head + zlib.crc32(head).to_bytes(4, "little") + data[52:])
+    replica.catch_up(primary)
+    assert replica("PEXPIRETIME copy") == primary("PEXPIRETIME copy") > 0

@@ -176,3 +176,30 @@ def test_chunks_restore_every_kind(server, kind):
         server.ok("SEEN.LOADCHUNK copy", *piece)
     original, copy = server("DEBUG DIGEST-VALUE s copy")
     assert original == copy
+
+
+def test_a_scan_across_a_commit_misses_nothing(server):
+    members = items("k", 40_000)
+    server("SEEN.ADD s", *members)
+    token = server("SEEN.REBUILD s BEGIN")
+    server("SEEN.REBUILD s ADD", token, *members)
+    cursor, found = 0, []
+    for _ in range(500):
+        cursor, more = server("SEEN.SCAN s", cursor)
+        found += more
+    server("SEEN.REBUILD s COMMIT", token)
+    assert cursor != b"0"
+    assert len({*found, *scan(server, "s", cursor=cursor)}) == len(members)
+
+
+def test_one_step_of_a_scan_is_bounded(server):
+    for start in range(0, 300_000, 100_000):
+        server("SEEN.ADD s", *range(start, start + 100_000))
+    assert 0 < len(server("SEEN.SCAN s 0 COUNT", 2**62)[1]) < 150_000
+
+
+def test_a_time_in_microseconds_does_not_stop_a_windows_clock(server):
+    server.ok("SEEN.RESERVE w WINDOW 1000")
+    server("SEEN.ADD w a")
+    assert "milliseconds" in server("SEEN.ADDAT w", int(time.time() * 1e6), "b")
+    assert server("SEEN.HAS w a b") == [1, 0]

@@ -71,7 +71,7 @@ enum Change {
     Items {
         broke_rebuild: Option<Error>,
     },
-    /// Even an add of nothing new moves a window's clock.
+    /// An add of nothing new can still move a window's clock.
     Timed(u64),
 }
 
@@ -114,11 +114,12 @@ fn add_window<S: Member>(
     new: &mut [bool],
     time: u64,
 ) -> (Option<Refused>, Change) {
-    let now = Duration::from_millis(time);
+    let (now, quarter) = (Duration::from_millis(time), window.latest_quarter());
     let refused = window.insert_many(items, new, now).err().map(|stop| {
         let mut present = vec![false; items.len() - stop.done];
         window.may_contain_many(&items[stop.done..], &mut present, now);
         Refused { stop, present }
     });
-    (refused, Change::Timed(time))
+    let changed = refused.is_some() || new.contains(&true) || window.latest_quarter() != quarter;
+    (refused, if changed { Change::Timed(time) } else { Change::None })
 }

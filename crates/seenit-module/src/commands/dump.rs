@@ -106,14 +106,14 @@ pub fn load(
         return Err(WrongType.into());
     }
     if is_header {
-        // A header for a half-loaded key starts it again.
-        if value.is_some_and(|value| !matches!(value, Value::Loading(_))) {
+        if value.as_ref().is_some_and(|value| !matches!(value, Value::Loading(_))) {
             return Err(word(Fault::Exists));
         }
         let kind = Kind::of(data).ok().filter(|kind| kind.prefix() == data);
         let loading =
             kind.and_then(|kind| Loading::new(kind).ok()).filter(|loading| fits(loading.family()));
-        key.overwrite((Value::Loading(loading.ok_or_else(|| word(Fault::BadHeader))?), 0));
+        // A header for a half-loaded key starts it again.
+        key.set(Value::Loading(loading.ok_or_else(|| word(Fault::BadHeader))?));
         key.replicate_verbatim(c"seen.loadchunk");
         return Ok(Reply::OK);
     }

@@ -6,6 +6,7 @@ mod cf;
 mod combine;
 mod dump;
 mod rebuild;
+mod scan;
 mod seen;
 mod topk;
 

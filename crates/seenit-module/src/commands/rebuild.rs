@@ -5,7 +5,7 @@ use std::ffi::CStr;
 use seenit::{Bloom, FilterSpec, KeySet};
 
 use super::seen::Options;
-use super::{NOT_FOUND, SYNTAX, refusal};
+use super::{NOT_FOUND, SYNTAX, refusal, scan};
 use crate::server::{self, Arg, Call, Outcome, Refusal, Reply, Word, WriteKey};
 use crate::value::{Live, Member, Pending, Value};
 
@@ -88,9 +88,15 @@ fn begin(call: &mut Call, name: &Arg, words: &[Arg]) -> Outcome {
     let options = Options::parse(words, &["APPROX", "CAPACITY", "SEED", "TOKEN"])?;
     // Tokens are short enough for every client's integers.
     let token = options.token.unwrap_or_else(|| server::random() >> 23);
-    let seed = options.seed.unwrap_or_else(server::random);
-    let new_set = || KeySet::with_seed_in(seed, server::memory());
     let mut key = call.write(name);
+    let mut seed = options.seed.unwrap_or_else(server::random);
+    // A scan notices the commit by its tag.
+    if let (Some(Value::Set(live)), None) = (key.value()?, options.seed) {
+        while scan::tag(seed) == scan::tag(live.set.seed()) {
+            seed = server::random();
+        }
+    }
+    let new_set = || KeySet::with_seed_in(seed, server::memory());
     match key.value()?.ok_or(NOT_FOUND)? {
         Value::Set(_) if options.rate.is_some() => {
             return Err(c"ERR an exact set has no rate".into());

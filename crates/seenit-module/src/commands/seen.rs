@@ -3,10 +3,10 @@
 use std::ffi::CStr;
 use std::time::Duration;
 
-use seenit::{Bloom, FilterSpec, Key, KeySet, Window};
+use seenit::{Bloom, FilterSpec, KeySet, Window};
 
 use super::combine::{Operation, combine};
-use super::{NOT_FOUND, SYNTAX, add, dump, found, rebuild, refusal};
+use super::{NOT_FOUND, SYNTAX, add, dump, found, rebuild, refusal, scan};
 use crate::server::{self, Arg, Call, Command, Outcome, Refusal, Reply, Word, WriteKey};
 use crate::value::{Live, Member, Value};
 
@@ -26,7 +26,7 @@ pub const COMMANDS: &[Command] = &[
         c"O(1)", c"Returns how many items are held"),
     command!(c"seen.info" => info, Inspect, 2, ["key"],
         c"O(1)", c"Returns a key's kind, size and settings"),
-    command!(c"seen.scan" => scan, Browse, -3, ["key", "cursor", "[COUNT count]"],
+    command!(c"seen.scan" => scan::scan, Browse, -3, ["key", "cursor", "[COUNT count]"],
         c"O(items) for a whole scan", c"Returns the next items of an exact set"),
     command!(c"seen.union" => |call: &mut _, args: &_| combine(call, args, Operation::Union),
         Combine, -3, ["destination", "source..."],
@@ -149,11 +149,15 @@ fn add_now(call: &mut Call, args: &[Arg]) -> Outcome {
 }
 
 fn add_at(call: &mut Call, args: &[Arg]) -> Outcome {
-    let time = args[1].int_in(..).ok_or(c"ERR the time must be whole milliseconds since 1970")?;
+    // A window's clock never goes back, so one time in microseconds would stop it for good.
+    let latest = if call.must_obey() { u64::MAX } else { 100_000_000_000_000 };
+    let time = args[1]
+        .int_in(..=latest)
+        .ok_or(c"ERR the time must be whole milliseconds since 1970, up to 1e14")?;
     add_items(&mut call.write(&args[0]), &args[2..], Some(time))
 }
 
-fn now() -> Duration {
+pub fn now() -> Duration {
     Duration::from_millis(server::now())
 }
 
@@ -173,7 +177,7 @@ fn has(call: &mut Call, args: &[Arg]) -> Outcome {
 }
 
 /// The reply to a command that needs the keys themselves.
-fn not_exact(value: &Value) -> Refusal {
+pub fn not_exact(value: &Value) -> Refusal {
     match value {
         Value::Bloom(_) | Value::BloomWindow(_) => {
             c"ERR a Bloom filter can't remove or list its items".into()
@@ -253,47 +257,4 @@ fn info(call: &mut Call, args: &[Arg]) -> Outcome {
         (c"window", span.map_or(Reply::Null, |span| Reply::Double(span.as_secs_f64()))),
         (c"rebuilt", rebuilt.map_or(Reply::Null, Reply::count)),
     ]))
-}
-
-fn scan(call: &mut Call, args: &[Arg]) -> Outcome {
-    let cursor: u64 = args[1].parse().ok_or(c"ERR invalid cursor")?;
-    let count = match &args[2..] {
-        [] => 100,
-        [word, count] if word.is("COUNT") => count.int_in(1..).ok_or(SYNTAX)? as usize,
-        _ => return Err(SYNTAX.into()),
-    };
-    let mut items = Vec::new();
-    let visit = |key: Key<'_>| items.push(Reply::Bulk(key.to_vec()));
-    let next = match call.read(&args[0]).value()? {
-        None => 0,
-        Some(Value::Set(live)) => live.set.scan(cursor, count, visit),
-        Some(Value::SetWindow(window)) => scan_window(window, cursor, count, visit),
-        Some(other) => return Err(not_exact(other)),
-    };
-    Ok(Reply::Array(vec![Reply::Bulk(next.to_string().into()), Reply::Array(items)]))
-}
-
-/// Scans the generations from the oldest. The cursor's top byte names one; if that has expired,
-/// so have all before it, and the scan goes on with the oldest left.
-fn scan_window(
-    window: &Window<KeySet>,
-    cursor: u64,
-    count: usize,
-    visit: impl FnMut(Key<'_>),
-) -> u64 {
-    const INNER: u64 = (1 << 56) - 1;
-    let all: Vec<_> = window
-        .numbered_generations()
-        .map(|(number, set)| ((1 + number % 127) << 56, set))
-        .collect();
-    let live = &all[all.len() - window.generations(now()).count()..];
-    let (at, inner) = match live.iter().position(|&(tag, _)| tag == cursor & !INNER) {
-        Some(at) => (at, cursor & INNER),
-        None => (0, 0),
-    };
-    let Some(&(tag, set)) = live.get(at) else { return 0 };
-    match set.scan(inner, count, visit) {
-        0 => live.get(at + 1).map_or(0, |&(tag, _)| tag),
-        next => tag | next,
-    }
 }

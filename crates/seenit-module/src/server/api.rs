@@ -201,6 +201,8 @@ functions! {
         CloseKey(*mut Key);
         KeyType(*mut Key) -> c_int;
         UnlinkKey(*mut Key) -> c_int;
+        GetAbsExpire(*mut Key) -> i64;
+        SetAbsExpire(*mut Key, i64) -> c_int;
         ModuleTypeGetType(*mut Key) -> *mut Type;
         ModuleTypeGetValue(*mut Key) -> *mut c_void;
         ModuleTypeSetValue(*mut Key, *mut Type, *mut c_void) -> c_int;

@@ -137,19 +137,33 @@ impl<'a> WriteKey<'a> {
         if self.foreign { Err(WrongType) } else { Ok(stored.map(|stored| &mut stored.value)) }
     }
 
-    /// Stores, under a missing key, a value that was made while the key was open.
+    /// Stores a value that was made while the key was open. The key keeps its deadline.
     pub fn set(&mut self, value: Value) {
         let data_type = data_type::of(&value);
-        (self.stored, self.foreign) = (Stored::into_raw(value, 0), false);
-        // SAFETY: the key is open for writing, and the type's `free` takes the box back.
-        unsafe { (api().ModuleTypeSetValue)(self.key, data_type, self.stored.cast()) };
+        // SAFETY: as in `value`. The key is open for writing, and the type's `free` takes the box
+        // back. The server frees the old value within these calls, and nothing reaches it again.
+        unsafe {
+            if let Some(stored) = self.stored.as_mut() {
+                if (api().ModuleTypeGetType)(self.key) == data_type {
+                    return stored.value = value;
+                }
+                // The server might free it on another thread, where the budget would not notice.
+                stored.value = Value::nothing();
+            }
+            let deadline = (api().GetAbsExpire)(self.key);
+            (self.stored, self.foreign) = (Stored::into_raw(value, 0), false);
+            (api().ModuleTypeSetValue)(self.key, data_type, self.stored.cast());
+            if deadline >= 0 {
+                (api().SetAbsExpire)(self.key, deadline);
+            }
+        }
     }
 
     /// Replaces whatever the key holds, and its deadline, with the result of [`Call::build`].
     ///
     /// [`Call::build`]: super::Call::build
     pub fn overwrite(&mut self, (value, held): (Value, usize)) {
-        self.budget = None;
+        (self.budget, self.stored) = (None, ptr::null_mut());
         // SAFETY: as in `set` and `open`. Unlinking frees a large value in the background.
         unsafe {
             (api().UnlinkKey)(self.key);

@@ -44,6 +44,11 @@ impl Value {
         Self::Set(Box::new(Live::new(set)))
     }
 
+    /// What is left in the place of a value that has moved out.
+    pub fn nothing() -> Self {
+        Self::set(KeySet::with_seed_in(0, crate::server::memory()))
+    }
+
     pub fn family(&self) -> Family {
         match self {
             Self::Bloom(_) => Family::Bloom,

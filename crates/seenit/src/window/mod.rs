@@ -135,6 +135,11 @@ impl<S: Seen> Window<S> {
         self.generations.iter().map(|generation| (generation.slice, &generation.keys))
     }
 
+    /// The number of the latest quarter of a window that the clock has been moved to.
+    pub fn latest_quarter(&self) -> u64 {
+        self.latest
+    }
+
     /// Every set held, expired or not, for operations of their own such as removing a key.
     pub fn generations_mut(&mut self) -> impl Iterator<Item = &mut S> {
         self.generations.iter_mut().map(|generation| &mut generation.keys)

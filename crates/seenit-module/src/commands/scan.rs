@@ -1,0 +1,52 @@
+//! `SEEN.SCAN`.
+//!
+//! A cursor's top byte is the tag of the set that it points into. If that set has gone, because it
+//! was rebuilt or its generation of a window expired, the scan goes on with the first that is left.
+
+use seenit::KeySet;
+
+use super::SYNTAX;
+use super::seen::{not_exact, now};
+use crate::server::{Arg, Call, Outcome, Reply};
+use crate::value::Value;
+
+const INNER_BITS: u32 = 56;
+/// A larger `COUNT` is lowered to this. A reply takes 400 times the memory of a dense set.
+const MOST_ITEMS: u64 = 100_000;
+
+/// The tag of the set with this seed, or of the generation with this number.
+pub fn tag(number: u64) -> u64 {
+    1 + number % 127
+}
+
+pub fn scan(call: &mut Call, args: &[Arg]) -> Outcome {
+    let cursor: u64 = args[1].parse().ok_or(c"ERR invalid cursor")?;
+    let count = match &args[2..] {
+        [] => 100,
+        [word, count] if word.is("COUNT") => count.int_in(1..).ok_or(SYNTAX)?.min(MOST_ITEMS),
+        _ => return Err(SYNTAX.into()),
+    };
+    let key = call.read(&args[0]);
+    let sets: Vec<(u64, &KeySet)> = match key.value()? {
+        None => Vec::new(),
+        Some(Value::Set(live)) => vec![(tag(live.set.seed()), &live.set)],
+        Some(Value::SetWindow(window)) => {
+            let mut all: Vec<_> =
+                window.numbered_generations().map(|(number, set)| (tag(number), set)).collect();
+            all.split_off(all.len() - window.generations(now()).count())
+        }
+        Some(other) => return Err(not_exact(other)),
+    };
+    let (at, inner) = match sets.iter().position(|&(tag, _)| tag == cursor >> INNER_BITS) {
+        Some(at) => (at, cursor % (1 << INNER_BITS)),
+        None => (0, 0),
+    };
+    let mut items = Vec::new();
+    let next = sets.get(at).map_or(0, |&(tag, set)| {
+        match set.scan(inner, count as usize, |key| items.push(Reply::Bulk(key.to_vec()))) {
+            0 => sets.get(at + 1).map_or(0, |&(tag, _)| tag << INNER_BITS),
+            next => tag << INNER_BITS | next,
+        }
+    });
+    Ok(Reply::Array(vec![Reply::Bulk(next.to_string().into()), Reply::Array(items)]))
+}
