@@ -1,5 +1,7 @@
 //! What can go wrong.
 
+use std::io;
+
 /// The result of an operation on a set or a filter.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -50,6 +52,16 @@ pub enum Error {
     /// Bytes that are not a whole, undamaged encoding of the type asked for.
     #[error("can't decode: {0}")]
     Undecodable(&'static str),
+}
+
+impl Error {
+    /// The same refusal from a function that reads.
+    pub(crate) fn into_io(self) -> io::Error {
+        match self {
+            Error::OutOfMemory { .. } => io::Error::new(io::ErrorKind::OutOfMemory, self),
+            _ => io::Error::new(io::ErrorKind::InvalidData, self),
+        }
+    }
 }
 
 /// A batch that ended early.

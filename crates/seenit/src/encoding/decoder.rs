@@ -100,22 +100,18 @@ pub(super) fn from_bytes<T: Parts>(mut bytes: &[u8], memory: &Memory) -> Result<
 }
 
 pub(super) fn from_reader<T: Parts>(reader: impl Read, len: u64, memory: &Memory) -> io::Result<T> {
-    let wrap = |error| match error {
-        Error::OutOfMemory { .. } => io::Error::new(io::ErrorKind::OutOfMemory, error),
-        _ => io::Error::new(io::ErrorKind::InvalidData, error),
-    };
     let (mut reader, mut decoder, mut chunk) =
         (reader.take(len), Decoder::new(len, memory), Vec::new());
     loop {
         chunk.clear();
         reader.by_ref().take(HEADER_BYTES as u64).read_to_end(&mut chunk)?;
-        let rest = chunk::claimed_len(&chunk).map_err(wrap)? - HEADER_BYTES as u64;
+        let rest = chunk::claimed_len(&chunk).map_err(Error::into_io)? - HEADER_BYTES as u64;
         if rest > reader.limit() {
-            return Err(wrap(CUT_OFF));
+            return Err(Error::into_io(CUT_OFF));
         }
         // The buffer grows with the bytes that really come, not with what the header claims.
         reader.by_ref().take(rest).read_to_end(&mut chunk)?;
-        if let Some(value) = decoder.push(&chunk).map_err(wrap)? {
+        if let Some(value) = decoder.push(&chunk).map_err(Error::into_io)? {
             return Ok(value);
         }
     }

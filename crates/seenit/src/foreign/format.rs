@@ -4,6 +4,8 @@ use std::fmt;
 use std::str::FromStr;
 
 use super::KeyEncoding::{self, *};
+use super::Scheme;
+use crate::{Error, Result};
 
 /// Another tool's way to store a set. It parses from `FORMAT[:KEYS]`, and shows as that.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,9 +74,20 @@ impl Format {
 
     /// A filter's key encoding. An exact set of integers has none.
     pub fn keys(self) -> Option<KeyEncoding> {
+        self.filter().ok().map(|(_, keys)| keys)
+    }
+
+    /// The scheme of a new filter in this format, and its key encoding.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::BadArgument`] if the format is an exact set's.
+    pub fn filter(self) -> Result<(Scheme, KeyEncoding)> {
         match self {
-            Self::Guava(keys) | Self::GoBloom(keys) | Self::Redisson(keys) => Some(keys),
-            _ => None,
+            Self::Guava(keys) => Ok((Scheme::Guava, keys)),
+            Self::GoBloom(keys) => Ok((Scheme::GoBloom, keys)),
+            Self::Redisson(keys) => Ok((Scheme::Redisson, keys)),
+            _ => Err(Error::BadArgument("the format is that of an exact set, not of a filter")),
         }
     }
 }

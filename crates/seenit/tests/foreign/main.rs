@@ -1,0 +1,5 @@
+//! Other tools' filters, against what those tools wrote and answered.
+
+mod fuzz;
+mod manifest;
+mod recorded;
