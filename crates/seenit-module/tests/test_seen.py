@@ -30,7 +30,7 @@ def test_verdicts_are_integers_in_resp3_too(server):
     client.ok("SEEN.RESERVE w APPROX 0.01 CAPACITY 50 WINDOW 1.5")
     info = client("SEEN.INFO w")
     assert info.pop("bytes") > 0
-    assert info == {"kind": "bloom", "keys": 0, "rate": 0.01, "capacity": 50, "window": 1.5, "rebuilt": None}
+    assert info == {"kind": "bloom", "keys": 0, "rate": 0.01, "capacity": 50, "window": 1.5, "rebuilt": None, "current_rate": 0}
 
 
 def test_missing_keys_are_empty_and_other_types_are_errors(server):

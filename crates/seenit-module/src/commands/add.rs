@@ -6,7 +6,7 @@ use std::time::Duration;
 use seenit::{Error, Stopped, Window};
 
 use super::{NOT_FOUND, rebuild};
-use crate::server::{self, Arg, Refusal, Reply, Word, WriteKey};
+use crate::server::{self, Item, Refusal, Reply, Word, WriteKey};
 use crate::value::{Live, Member, Value};
 
 /// Items that were not all added.
@@ -33,7 +33,7 @@ impl Refused {
 #[inline]
 pub fn add(
     key: &mut WriteKey<'_>,
-    items: &[Arg],
+    items: &[impl Item],
     new: &mut [bool],
     at: Option<u64>,
     event: &'static CStr,
@@ -48,7 +48,7 @@ pub fn add(
         other => return Err(other.mismatch()),
     };
     let applied =
-        Word::Args(&items[..refused.as_ref().map_or(items.len(), |refused| refused.stop.done)]);
+        Item::word(&items[..refused.as_ref().map_or(items.len(), |refused| refused.stop.done)]);
     match change {
         Change::None => {}
         Change::Timed(time) => key.replicate(event, c"SEEN.ADDAT", &[Word::Int(time), applied]),
@@ -78,7 +78,7 @@ enum Change {
 #[inline]
 fn add_live<S: Member>(
     live: &mut Live<S>,
-    items: &[Arg],
+    items: &[impl Item],
     new: &mut [bool],
 ) -> (Option<Refused>, Change) {
     let outcome = match items {
@@ -110,7 +110,7 @@ fn add_live<S: Member>(
 
 fn add_window<S: Member>(
     window: &mut Window<S>,
-    items: &[Arg],
+    items: &[impl Item],
     new: &mut [bool],
     time: u64,
 ) -> (Option<Refused>, Change) {

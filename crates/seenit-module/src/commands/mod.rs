@@ -5,6 +5,7 @@ mod bf;
 mod cf;
 mod combine;
 mod dump;
+mod packed;
 mod rebuild;
 mod scan;
 mod seen;
@@ -75,7 +76,9 @@ fn read_or_absent<F, T: Default>(
     ask: impl FnOnce(&F) -> T,
 ) -> Result<T, Refusal> {
     let key = call.read(name);
-    let Ok(Some(value)) = key.value() else { return Ok(T::default()) };
+    let Ok(Some(value)) = key.value() else {
+        return if key.lists_parts() { Err(server::WrongType.into()) } else { Ok(T::default()) };
+    };
     match pick(value) {
         Some(filter) => Ok(ask(filter)),
         None if matches!(value, Value::Loading(_))

@@ -3,7 +3,8 @@
 //! A cursor's top byte is the tag of the set that it points into. If that set has gone, because it
 //! was rebuilt or its generation of a window expired, the scan goes on with the first that is left.
 
-use seenit::KeySet;
+use seenit::encoding::pack_key;
+use seenit::{Key, KeySet};
 
 use super::SYNTAX;
 use super::seen::{not_exact, now};
@@ -21,7 +22,8 @@ pub fn tag(number: u64) -> u64 {
 
 pub fn scan(call: &mut Call, args: &[Arg]) -> Outcome {
     let cursor: u64 = args[1].parse().ok_or(c"ERR invalid cursor")?;
-    let count = match &args[2..] {
+    let is_packed = args.len() % 2 == 1 && args[args.len() - 1].is("PACKED");
+    let count = match &args[2..args.len() - usize::from(is_packed)] {
         [] => 100,
         [word, count] if word.is("COUNT") => count.int_in(1..).ok_or(SYNTAX)?.min(MOST_ITEMS),
         _ => return Err(SYNTAX.into()),
@@ -41,12 +43,15 @@ pub fn scan(call: &mut Call, args: &[Arg]) -> Outcome {
         Some(at) => (at, cursor % (1 << INNER_BITS)),
         None => (0, 0),
     };
-    let mut items = Vec::new();
-    let next = sets.get(at).map_or(0, |&(tag, set)| {
-        match set.scan(inner, count as usize, |key| items.push(Reply::Bulk(key.to_vec()))) {
-            0 => sets.get(at + 1).map_or(0, |&(tag, _)| tag << INNER_BITS),
-            next => tag << INNER_BITS | next,
-        }
+    let (mut items, mut packed) = (Vec::new(), Vec::new());
+    let visit = |key: Key<'_>| match is_packed {
+        true => pack_key(&mut packed, key),
+        false => items.push(Reply::Bulk(key.to_vec())),
+    };
+    let next = sets.get(at).map_or(0, |&(tag, set)| match set.scan(inner, count as usize, visit) {
+        0 => sets.get(at + 1).map_or(0, |&(tag, _)| tag << INNER_BITS),
+        next => tag << INNER_BITS | next,
     });
-    Ok(Reply::Array(vec![Reply::Bulk(next.to_string().into()), Reply::Array(items)]))
+    let items = if is_packed { Reply::Bulk(packed) } else { Reply::Array(items) };
+    Ok(Reply::Array(vec![Reply::Bulk(next.to_string().into()), items]))
 }

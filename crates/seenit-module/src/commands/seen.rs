@@ -3,10 +3,10 @@
 use std::ffi::CStr;
 use std::time::Duration;
 
-use seenit::{Bloom, FilterSpec, KeySet, Window};
+use seenit::{AsKey, Bloom, FilterSpec, KeySet, Window};
 
 use super::combine::{Operation, combine};
-use super::{NOT_FOUND, SYNTAX, add, dump, found, rebuild, refusal, scan};
+use super::{NOT_FOUND, SYNTAX, add, dump, found, packed, rebuild, refusal, scan};
 use crate::server::{self, Arg, Call, Command, Outcome, Refusal, Reply, Word, WriteKey};
 use crate::value::{Live, Member, Value};
 
@@ -19,6 +19,12 @@ pub const COMMANDS: &[Command] = &[
         c"O(1) for each item", c"Says which items have been seen"),
     command!(c"seen.rem" => remove, Remove, -3, ["key", "item..."],
         c"O(1) for each item", c"Removes items from an exact set, and says which were there"),
+    command!(c"seen.addpacked" => packed::add, Add, 3, ["key", "data"],
+        c"O(1) for each item", c"Adds packed items to an existing key, and says which were new"),
+    command!(c"seen.haspacked" => packed::has, Read, 3, ["key", "data"],
+        c"O(1) for each item", c"Says which packed items an existing key has seen"),
+    command!(c"seen.rempacked" => packed::remove, Remove, 3, ["key", "data"],
+        c"O(1) for each item", c"Removes packed items from an existing exact set"),
     command!(c"seen.reserve" => reserve, Create, -2,
         ["key", "[APPROX rate]", "[CAPACITY capacity]", "[WINDOW seconds]", "[SEED seed]"],
         c"O(1)", c"Creates an exact set, a Bloom filter, or a time window over either"),
@@ -26,7 +32,7 @@ pub const COMMANDS: &[Command] = &[
         c"O(1)", c"Returns how many items are held"),
     command!(c"seen.info" => info, Inspect, 2, ["key"],
         c"O(1)", c"Returns a key's kind, size and settings"),
-    command!(c"seen.scan" => scan::scan, Browse, -3, ["key", "cursor", "[COUNT count]"],
+    command!(c"seen.scan" => scan::scan, Browse, -3, ["key", "cursor", "[COUNT count]", "[PACKED]"],
         c"O(items) for a whole scan", c"Returns the next items of an exact set"),
     command!(c"seen.union" => |call: &mut _, args: &_| combine(call, args, Operation::Union),
         Combine, -3, ["destination", "source..."],
@@ -162,9 +168,13 @@ pub fn now() -> Duration {
 }
 
 fn has(call: &mut Call, args: &[Arg]) -> Outcome {
-    let (key, items) = (call.read(&args[0]), &args[1..]);
+    look_up(call.read(&args[0]).value()?, &args[1..]).map(Reply::Bits)
+}
+
+#[inline]
+pub fn look_up<K: AsKey>(value: Option<&Value>, items: &[K]) -> Result<Vec<bool>, Refusal> {
     let mut found = vec![false; items.len()];
-    match (key.value()?, items) {
+    match (value, items) {
         (None, _) => {}
         (Some(Value::Set(live)), [item]) => found[0] = live.set.contains(item),
         (Some(Value::Set(live)), _) => live.set.contains_many(items, &mut found),
@@ -173,7 +183,7 @@ fn has(call: &mut Call, args: &[Arg]) -> Outcome {
         (Some(Value::BloomWindow(window)), _) => window.may_contain_many(items, &mut found, now()),
         (Some(other), _) => return Err(other.mismatch()),
     }
-    Ok(Reply::Bits(found))
+    Ok(found)
 }
 
 /// The reply to a command that needs the keys themselves.
@@ -187,8 +197,11 @@ pub fn not_exact(value: &Value) -> Refusal {
 }
 
 fn remove(call: &mut Call, args: &[Arg]) -> Outcome {
-    let (mut key, items) = (call.write(&args[0]), &args[1..]);
-    rebuild::drop_if_abandoned(&mut key);
+    take_out(&mut call.write(&args[0]), &args[1..]).map(Reply::Bits)
+}
+
+pub fn take_out<K: AsKey>(key: &mut WriteKey<'_>, items: &[K]) -> Result<Vec<bool>, Refusal> {
+    rebuild::drop_if_abandoned(key);
     let (mut removed, mut changed) = (vec![false; items.len()], false);
     match key.value()? {
         None => {}
@@ -196,7 +209,7 @@ fn remove(call: &mut Call, args: &[Arg]) -> Outcome {
             live.set.remove_many(items, &mut removed);
             changed = live.rebuild.is_some() || removed.contains(&true);
             if let Some(Err(error)) = live.rebuild.as_mut().map(|pending| pending.remove(items)) {
-                rebuild::give_up(&mut key, &crate::cause(&error));
+                rebuild::give_up(key, &crate::cause(&error));
             }
         }
         Some(Value::SetWindow(window)) => {
@@ -217,7 +230,7 @@ fn remove(call: &mut Call, args: &[Arg]) -> Outcome {
     if changed {
         key.replicate_verbatim(c"seen.rem");
     }
-    Ok(Reply::Bits(removed))
+    Ok(removed)
 }
 
 fn len(value: &Value) -> Result<u64, Refusal> {
@@ -247,6 +260,14 @@ fn info(call: &mut Call, args: &[Arg]) -> Outcome {
         Value::BloomWindow(window) => (Some(window.spec()), Some(window.span()), None),
         other => return Err(other.mismatch()),
     };
+    let current_rate = match value {
+        Value::Bloom(live) => Some(live.set.current_rate()),
+        Value::BloomWindow(window) => {
+            let rates = window.generations(now()).map(Bloom::current_rate);
+            Some(rates.fold(0.0, |either, rate| either + rate - either * rate))
+        }
+        _ => None,
+    };
     let capacity = spec.filter(|spec| !spec.grows()).map(|spec| spec.capacity);
     Ok(Reply::Pairs(vec![
         (c"kind", Reply::Simple(if spec.is_some() { c"bloom" } else { c"exact" })),
@@ -256,5 +277,6 @@ fn info(call: &mut Call, args: &[Arg]) -> Outcome {
         (c"capacity", capacity.map_or(Reply::Null, Reply::count)),
         (c"window", span.map_or(Reply::Null, |span| Reply::Double(span.as_secs_f64()))),
         (c"rebuilt", rebuilt.map_or(Reply::Null, Reply::count)),
+        (c"current_rate", current_rate.map_or(Reply::Null, Reply::Double)),
     ]))
 }

@@ -21,6 +21,10 @@ pub const ERR: c_int = 1;
 pub const OPEN_READ: c_int = 1;
 pub const OPEN_WRITE: c_int = 1 << 1;
 pub const KEY_EMPTY: c_int = 0;
+pub const KEY_HASH: c_int = 3;
+
+pub const HASH_CFIELDS: c_int = 1 << 2;
+pub const HASH_EXISTS: c_int = 1 << 3;
 
 pub const FLAG_REPLICA: c_int = 1 << 3;
 pub const FLAG_EVICT: c_int = 1 << 9;
@@ -200,6 +204,7 @@ functions! {
         OpenKey(*mut Ctx, *mut Str, c_int) -> *mut Key;
         CloseKey(*mut Key);
         KeyType(*mut Key) -> c_int;
+        HashGet(*mut Key, c_int, ...) -> c_int;
         UnlinkKey(*mut Key) -> c_int;
         GetAbsExpire(*mut Key) -> i64;
         SetAbsExpire(*mut Key, i64) -> c_int;

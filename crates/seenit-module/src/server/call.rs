@@ -79,6 +79,24 @@ pub enum Word<'a> {
     Int(u64),
     Float(f64),
     Args(&'a [Arg]),
+    Keys(&'a [Key<'a>]),
+}
+
+/// An item of a command: an argument, or a key unpacked from one.
+pub trait Item: AsKey + Sized {
+    fn word(items: &[Self]) -> Word<'_>;
+}
+
+impl Item for Arg {
+    fn word(items: &[Self]) -> Word<'_> {
+        Word::Args(items)
+    }
+}
+
+impl Item for Key<'_> {
+    fn word(items: &[Self]) -> Word<'_> {
+        Word::Keys(items)
+    }
 }
 
 /// The running command. Writing borrows it exclusively, so no value is ever open twice.
@@ -123,10 +141,19 @@ impl Call {
 /// `ctx` must be the running command's.
 pub(super) unsafe fn replicate(ctx: *mut Ctx, command: &CStr, key: &Arg, words: &[Word<'_>]) {
     let (mut argv, mut made) = (vec![key.0], Vec::new());
+    let mut make = |text: &[u8]| {
+        // SAFETY: the server copies the bytes.
+        made.push(unsafe { (api().CreateString)(ptr::null_mut(), text.as_ptr(), text.len()) });
+        made[made.len() - 1]
+    };
     for word in words {
         let text = match *word {
             Word::Args(args) => {
                 argv.extend(args.iter().map(|arg| arg.0));
+                continue;
+            }
+            Word::Keys(keys) => {
+                argv.extend(keys.iter().map(|key| key.with_text(&mut make)));
                 continue;
             }
             Word::Text(text) => text.into(),
@@ -135,9 +162,7 @@ pub(super) unsafe fn replicate(ctx: *mut Ctx, command: &CStr, key: &Arg, words: 
             // The shortest digits that read back as the same float.
             Word::Float(number) => format!("{number:e}").into(),
         };
-        // SAFETY: the server copies the bytes.
-        made.push(unsafe { (api().CreateString)(ptr::null_mut(), text.as_ptr(), text.len()) });
-        argv.extend(made.last());
+        argv.push(make(&text));
     }
     // SAFETY: `v` takes an array of strings and its length. The server keeps its own references.
     unsafe {

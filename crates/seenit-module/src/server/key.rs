@@ -87,6 +87,20 @@ impl ReadKey<'_> {
     pub fn value(&self) -> Result<Option<&Value>, WrongType> {
         Ok(self.stored()?.map(|stored| &stored.value))
     }
+
+    /// Whether this is the hash that stands for a set in parts, whose items are in other keys.
+    #[cold]
+    pub fn lists_parts(&self) -> bool {
+        let (flags, mut exists) = (api::HASH_CFIELDS | api::HASH_EXISTS, 0 as std::ffi::c_int);
+        // SAFETY: the key is open. With these flags a C string and an int go in pairs, until null.
+        unsafe {
+            if (api().KeyType)(self.0) == api::KEY_HASH {
+                let end = ptr::null::<u8>();
+                (api().HashGet)(self.0, flags, c"seenit".as_ptr(), &raw mut exists, end);
+            }
+        }
+        exists != 0
+    }
 }
 
 impl Drop for ReadKey<'_> {

@@ -19,7 +19,7 @@ use std::panic::{self, AssertUnwindSafe};
 pub use allocator::{machine_bytes, memory};
 use api::api;
 pub use budget::{Limit, last_limit, with_credit};
-pub use call::{Arg, Call, Word, dispatch};
+pub use call::{Arg, Call, Item, Word, dispatch};
 pub use command::{Access, Command};
 pub use key::{ReadKey, Stored, WriteKey, WrongType};
 pub use reply::{Outcome, Refusal, Reply};

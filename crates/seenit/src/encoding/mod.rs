@@ -16,6 +16,7 @@
 
 mod chunk;
 mod decoder;
+mod packed;
 mod parts;
 #[cfg(feature = "serde")]
 mod serde_support;
@@ -25,6 +26,7 @@ use std::io::{self, Read, Write};
 pub use chunk::{Kind, take as take_chunk};
 pub use decoder::Decoder;
 pub(crate) use decoder::read_whole_head;
+pub use packed::{pack_key, unpack_keys};
 pub use parts::{Allowance, Fields, PART_BYTES, Part, put, put_varint, require};
 pub(crate) use parts::{Filled, NO_SUCH_PART, read_tables, write_tables};
 
