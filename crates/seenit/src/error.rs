@@ -52,6 +52,9 @@ pub enum Error {
     /// Bytes that are not a whole, undamaged encoding of the type asked for.
     #[error("can't decode: {0}")]
     Undecodable(&'static str),
+    /// A set that lives elsewhere, as on a server, failed. The text says where and why.
+    #[error("{0}")]
+    Remote(Box<str>),
 }
 
 impl Error {

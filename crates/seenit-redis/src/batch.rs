@@ -1,0 +1,157 @@
+//! Cuts a batch into commands for each store, and reads their replies.
+
+use std::collections::HashSet;
+
+use redis::{Cmd, Value, cmd};
+use seenit::encoding::{pack_key, unpack_keys};
+use seenit::{Key, KeyBatch};
+
+use crate::server::first_error;
+use crate::{Action, Error, Layout, Request, Result, Store, part_of};
+
+/// A command holds the server up for about a quarter of a millisecond at these sizes.
+const MODULE_KEYS: usize = 4096;
+const OTHER_KEYS: usize = 512;
+const PIECE_BYTES: usize = 128 << 10;
+
+/// The members of one part that go in one command.
+#[derive(Default)]
+pub struct Piece {
+    pub part: usize,
+    pub rows: Vec<u32>,
+    packed: Vec<u8>,
+}
+
+/// Deals a batch to its parts. The pieces of a part stay in order, and the parts take turns, so
+/// that every node has work early. Keys that a bitmap can't hold are absent, and left out.
+pub fn deal(layout: &Layout, action: Action, batch: &KeyBatch) -> Result<Vec<Piece>> {
+    let most = if layout.store == Store::Module { MODULE_KEYS } else { OTHER_KEYS };
+    let expected = most.min(batch.len().div_ceil(layout.parts) + 16);
+    let fresh = |part| Piece {
+        part,
+        rows: Vec::with_capacity(expected),
+        packed: Vec::with_capacity(9 * expected),
+    };
+    let (mut open, mut pieces) = (Vec::from_iter((0..layout.parts).map(fresh)), Vec::new());
+    for (row, key) in batch.iter().enumerate() {
+        if layout.store == Store::Bitmap && !matches!(key, Key::Int(..=0xFFFF_FFFF)) {
+            if action == Action::Add {
+                return Err(Error::Unsuited(format!(
+                    "a redis-bitmap holds only plain decimals below 2^32, and \"{:.40}\" is not \
+                     one; use an exact set, which takes any key",
+                    key
+                )));
+            }
+            continue;
+        }
+        let (part, member) = part_of(key, layout.parts);
+        let piece = &mut open[part];
+        piece.rows.push(row as u32);
+        pack_key(&mut piece.packed, member);
+        if piece.rows.len() == most || piece.packed.len() >= PIECE_BYTES {
+            pieces.push(std::mem::replace(piece, fresh(part)));
+        }
+    }
+    pieces.extend(open.into_iter().filter(|piece| !piece.rows.is_empty()));
+    Ok(pieces)
+}
+
+/// What a piece's reply says.
+pub struct Reading {
+    /// For each member that was dealt with, whether it was there before.
+    pub present: Vec<bool>,
+    /// Why the others were not, or why the answers can't be trusted.
+    pub fault: Option<Error>,
+    /// Whether the part was there.
+    pub is_intact: bool,
+}
+
+impl Piece {
+    fn members(&self) -> Vec<Key<'_>> {
+        unpack_keys(&self.packed).expect("the keys were packed here")
+    }
+
+    /// The command with each member as an argument.
+    pub fn appended_to(&self, command: &mut Cmd) -> Cmd {
+        self.members().iter().for_each(|member| member.with_text(|text| _ = command.arg(text)));
+        command.take()
+    }
+
+    /// Tests and changes in one step, and notices a missing part in the same one.
+    pub fn request(&self, layout: &Layout, key: &str, action: Action) -> Request {
+        let with_members = |name| self.appended_to(cmd(name).arg(key));
+        let mut steps = vec![layout.check(key)];
+        match (layout.store, action) {
+            (Store::Module, _) => {
+                let name = match action {
+                    Action::Add => "SEEN.ADDPACKED",
+                    Action::Remove => "SEEN.REMPACKED",
+                    Action::Ask => "SEEN.HASPACKED",
+                };
+                return Request::new(key, cmd(name).arg(key).arg(&self.packed[..]));
+            }
+            (Store::Set, Action::Add) => steps.extend(["SMISMEMBER", "SADD"].map(with_members)),
+            (Store::Set, Action::Remove) => steps.extend(["SMISMEMBER", "SREM"].map(with_members)),
+            (Store::Set, Action::Ask) => steps.push(with_members("SMISMEMBER")),
+            (Store::Bitmap, _) => steps.push(self.bit_fields(key, action, layout.is_marked())),
+            (Store::Bf, Action::Add) => {
+                steps.push(self.appended_to(cmd("BF.INSERT").arg(key).arg("NOCREATE").arg("ITEMS")))
+            }
+            (Store::Bf, _) => steps.push(with_members("BF.MEXISTS")),
+        }
+        Request::transaction(key, &steps)
+    }
+
+    /// A part's bit 0 is its marker, and its members start at bit 1.
+    fn bit_fields(&self, key: &str, action: Action, is_marked: bool) -> Cmd {
+        let mut command = cmd(if action == Action::Ask { "BITFIELD_RO" } else { "BITFIELD" });
+        command.arg(key);
+        for member in self.members() {
+            let Key::Int(int) = member else { unreachable!("only integers were dealt") };
+            let offset = int + u64::from(is_marked);
+            match action {
+                Action::Ask => command.arg(("GET", "u1", offset)),
+                _ => command.arg(("SET", "u1", offset, u8::from(action == Action::Add))),
+            };
+        }
+        command
+    }
+
+    pub fn read(&self, layout: &Layout, action: Action, reply: &Value) -> Reading {
+        let says_new = action == Action::Add && matches!(layout.store, Store::Module | Store::Bf);
+        let from_bytes = |flags: &[u8]| flags.iter().map(|&flag| (flag == 1) != says_new).collect();
+        let from_numbers = |flags: &[Value]| {
+            let flag = |flag: &Value| match flag {
+                Value::Int(flag) => Some((*flag == 1) != says_new),
+                _ => None,
+            };
+            flags.iter().map_while(flag).collect()
+        };
+        let (mut present, is_intact): (Vec<bool>, _) = match (reply, reply.as_sequence()) {
+            (Value::BulkString(flags), _) | (_, Some([Value::BulkString(flags), _])) => {
+                (from_bytes(flags), true)
+            }
+            (_, Some([check, flags, ..])) => {
+                (from_numbers(flags.as_sequence().unwrap_or_default()), layout.is_intact(check))
+            }
+            _ => (Vec::new(), true),
+        };
+        let misfits = (present.len() != self.rows.len()).then_some(Error::StrangeReply);
+        present.truncate(self.rows.len());
+        if let Some([_, _, Value::Int(changed)]) = reply.as_sequence() {
+            self.settle_repeats(&mut present, action == Action::Remove, *changed as usize);
+        }
+        Reading { present, fault: first_error(reply).or(misfits), is_intact }
+    }
+
+    /// `SMISMEMBER` ran before any change, so a key that came twice got the same answer twice.
+    /// `changing` is the answer of the keys that were then added or removed.
+    fn settle_repeats(&self, present: &mut [bool], changing: bool, changed: usize) {
+        if present.iter().filter(|&&was| was == changing).count() > changed {
+            let mut met = HashSet::with_capacity(changed);
+            for (member, was) in self.members().into_iter().zip(present) {
+                *was ^= *was == changing && !met.insert(member);
+            }
+        }
+    }
+}
