@@ -44,6 +44,10 @@ impl Late {
         tape.read::<1>().map(bytemuck::cast)
     }
 
+    pub(crate) fn of_one_pile(verdicts: TapeReader, new_keys: u64) -> Late {
+        Late { verdicts: vec![Some(verdicts)], new_keys }
+    }
+
     /// Runs `judge_pile` on each pile, on as many threads as memory allows.
     pub(crate) fn judge(
         piles: Vec<(usize, TapeReader)>,

@@ -28,15 +28,17 @@ mod capped;
 mod error;
 mod exact;
 mod file;
+mod filter;
 mod late;
 mod ledger;
 mod pile;
-mod saved_filter;
 mod set;
 mod set_file;
 mod settings;
+mod sort;
 mod tape;
 mod tree;
+mod window;
 
 pub use capped::{CappedSet, Limits, MOST_KEY_BYTES};
 pub use error::{Error, Result};

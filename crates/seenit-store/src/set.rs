@@ -41,6 +41,12 @@ pub enum Pace {
     Finite,
 }
 
+impl Pace {
+    pub(crate) fn may_be_late(self, settings: &Settings) -> bool {
+        self == Pace::Finite || self == Pace::Held && settings.window.is_none()
+    }
+}
+
 /// A way to combine sets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operation {
@@ -80,6 +86,10 @@ impl Options {
             clock: Arc::new(|| SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()),
             notice: Arc::new(drop),
         }
+    }
+
+    pub(crate) fn note_untidy(&self, error: &Error) {
+        (self.notice)(format!("{error}; the set is whole, but was not compacted"));
     }
 }
 
@@ -209,7 +219,7 @@ impl dyn Set {
     }
 }
 
-pub(crate) const BATCH_KEYS: usize = 4096;
+const BATCH_KEYS: usize = 4096;
 
 fn push_key(batch: &mut KeyBatch, key: Key, rules: KeyRules) -> seenit::Result<()> {
     use seenit::Error::BadArgument;

@@ -7,7 +7,7 @@ use std::sync::{Mutex, MutexGuard};
 
 use crate::exact::ExactSet;
 use crate::file::{Editor, Stored};
-use crate::saved_filter::{self, SavedFilter};
+use crate::filter::{self, SavedFilter};
 use crate::{Access, Error, Operation, Options, Place, Result, Set, Settings, algebra};
 
 /// The path of a saved set, which need not exist yet.
@@ -36,7 +36,7 @@ impl SetFile {
         if stored.header.settings.rate.is_none() {
             return Err(Error::unsuited(&self.0, "the set is exact, and not a filter"));
         }
-        saved_filter::dump(&stored, options, take)
+        filter::dump(&stored, options, take)
     }
 
     /// Makes the set the filter whose chunks `encoding` reads, all or nothing, and returns its
@@ -46,7 +46,7 @@ impl SetFile {
     ///
     /// If the encoding is damaged or of another structure, or the file can't be written.
     pub fn load_filter(&self, encoding: &mut dyn Read, options: &Options) -> Result<u64> {
-        saved_filter::restore(&self.0, encoding, Editor::lock(&self.0, true, options)?, options)
+        filter::restore(&self.0, encoding, Editor::lock(&self.0, true, options)?, options)
     }
 
     /// The settings that the opened set will have.

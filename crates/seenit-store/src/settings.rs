@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use seenit::{FilterSpec, KeyRules};
 
+use crate::window::GENERATIONS;
+
 /// A growing filter's first layer. A smaller one would add layers to ask, and a larger one bytes
 /// to every small set.
 const FIRST_CAPACITY: u64 = 1 << 16;
@@ -37,8 +39,9 @@ impl Settings {
         }
     }
 
+    /// Of a filter, or of each generation of one with a window, whose rates add up.
     pub(crate) fn filter_spec(&self) -> Option<FilterSpec> {
-        let rate = self.rate?;
+        let rate = self.rate? / self.window.map_or(1.0, |_| GENERATIONS as f64);
         let growing = FilterSpec { capacity: FIRST_CAPACITY, ..FilterSpec::growing(rate) };
         Some(self.capacity.map_or(growing, |keys| FilterSpec::fixed(keys, rate)))
     }

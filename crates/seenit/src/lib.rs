@@ -27,7 +27,7 @@ mod top_k;
 mod window;
 
 pub use bitmap::Bitmap;
-pub use bloom::Bloom;
+pub use bloom::{Bloom, layers};
 pub use counter::Counter;
 pub use cuckoo::Cuckoo;
 pub use encoding::Encode;

@@ -4,10 +4,11 @@ use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 
 use super::journal::Journal;
-use super::runs::{Run, Runs, slice_at};
+use super::runs::{Run, Runs};
 use super::writer::Writer;
 use crate::file::{Editor, Stored};
 use crate::tree::{Rule, Tree};
+use crate::window::slice_at;
 use crate::{Commit, Operation, Options, Result, Settings};
 
 /// A merge reads from at most this many of one set's sorted pieces at once.

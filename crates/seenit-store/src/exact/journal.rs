@@ -7,8 +7,8 @@ use seenit::cpu::{Cpu, prefetch};
 use seenit::memory::Buffer;
 use seenit::{Key, Memory};
 
-use super::sort::{partition, sort};
 use crate::file::Volume;
+use crate::sort::{partition, sort};
 use crate::tree::{Builder, Container, Item, Side, Tree, in_parallel};
 use crate::{MOST_SAVED_KEY_BYTES, Result};
 

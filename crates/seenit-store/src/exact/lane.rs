@@ -2,9 +2,10 @@
 
 use seenit::{Hand, Key, KeyBatch, KeySet};
 
-use super::runs::{Runs, Search, is_live};
+use super::runs::{Runs, Search};
 use crate::late::judge_pile;
 use crate::pile::{Piles, read_keys, write_key};
+use crate::window::is_live;
 use crate::{Access, Limits, Result, TapeReader, Verdict};
 
 /// The verdict of a key that staging changes, if any is changed.

@@ -8,7 +8,6 @@ mod combine;
 mod journal;
 mod lane;
 mod runs;
-mod sort;
 mod writer;
 
 use std::collections::VecDeque;
@@ -19,7 +18,7 @@ use std::sync::{Mutex, MutexGuard};
 
 pub(crate) use combine::combine;
 use lane::{Lane, Overflow, changing_verdict, judge_against};
-use runs::{Runs, Search, slice_at};
+use runs::{Runs, Search};
 use seenit::{Hand, Key, KeyBatch, Memory, Splitter};
 use writer::Writer;
 
@@ -28,8 +27,9 @@ use crate::pile::{Piles, read_keys, write_key};
 use crate::set::{check_key_lengths, check_range, check_shrinkage};
 use crate::set_file::{Opening, Writing, lock};
 use crate::tree::Finder;
+use crate::window::slice_at;
 use crate::{
-    Access, Commit, Info, Late, Ledger, Limits, MOST_SAVED_KEY_BYTES, Options, Pace, Result, Set,
+    Access, Commit, Info, Late, Ledger, Limits, MOST_SAVED_KEY_BYTES, Options, Result, Set,
     Settings, TapeWriter, Verdict,
 };
 
@@ -103,11 +103,7 @@ impl ExactSet {
             (Some(stored), _) => Runs::read(stored)?,
             (None, editor) => Runs::new(editor.as_ref().map_or(0, |editor| editor.seed())),
         };
-        let may_be_late = match options.pace {
-            Pace::Live => false,
-            Pace::Held => settings.window.is_none(),
-            Pace::Finite => true,
-        };
+        let may_be_late = options.pace.may_be_late(&settings);
         let shares = Shares::new(&options.limits, access, may_be_late, &saved);
         let splitter = Splitter::new(options.limits.lanes().ilog2());
         let images = Memory::capped(shares.images);
@@ -382,7 +378,7 @@ impl Set for ExactSet {
 
 /// Visits the rows with a wanted verdict, without a branch for each that no predictor could learn.
 #[inline(always)]
-pub(crate) fn for_each_row(
+fn for_each_row(
     verdicts: &[Verdict],
     wanted: impl Fn(Verdict) -> bool,
     mut visit: impl FnMut(usize) -> Result<()>,

@@ -6,7 +6,6 @@
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
-use std::time::Duration;
 
 use seenit::encoding::{Fields, put};
 use seenit::{Key, KeyBatch};
@@ -14,20 +13,7 @@ use seenit::{Key, KeyBatch};
 use crate::Result;
 use crate::file::{Extent, Stored, Volume};
 use crate::tree::{Finder, Merge, Query, Rule, Side, Tree};
-
-/// A window's time is cut into slices, this many to the window, and each run belongs to one.
-const SLICES: u64 = 4;
-
-/// The slice that a time falls in. Without a window it is always 0.
-pub(super) fn slice_at(window: Option<Duration>, now: Duration) -> u64 {
-    let slice = window.map_or(0, |span| now.as_nanos() * u128::from(SLICES) / span.as_nanos());
-    slice.try_into().unwrap_or(u64::MAX)
-}
-
-/// Whether keys that were new in `slice` are still remembered in slice `now`.
-pub(super) fn is_live(slice: u64, now: u64) -> bool {
-    now.saturating_sub(slice) <= SLICES
-}
+use crate::window::is_live;
 
 pub(super) struct Run {
     pub slice: u64,

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use seenit::Key;
 
 use super::journal::Journal;
-use super::runs::{Run, Runs, is_live};
-use crate::file::{Editor, HEADER_BYTES, Volume};
+use super::runs::{Run, Runs};
+use crate::file::{Editor, HEADER_BYTES, QUICK_BYTES, Volume};
 use crate::tree::{Builder, Container, Rule, Tree};
+use crate::window::is_live;
 use crate::{Commit, Error, Options, Result};
 
 /// Runs whose sizes are within a factor of 2^`bits` form a tier, and `most` of them are merged.
@@ -24,9 +25,6 @@ impl Tiers {
     /// Rewrites a key seldom, while no one searches.
     const LITTLE_WORK: Tiers = Tiers { bits: 3, most: 10 };
 }
-
-/// Housekeeping on more bytes than this comes after the commit, so as not to delay it.
-const QUICK_BYTES: u64 = 8 << 20;
 
 pub(super) struct Writer {
     pub editor: Editor,
@@ -162,7 +160,7 @@ impl Writer {
         match merged.and_then(|()| if self.needs_rewrite(when) { self.rewrite() } else { Ok(()) }) {
             Err(error @ Error::File { .. }) => {
                 self.untidy = true;
-                (self.options.notice)(format!("{error}; the set is whole, but was not compacted"));
+                self.options.note_untidy(&error);
                 Ok(())
             }
             tidied => tidied,

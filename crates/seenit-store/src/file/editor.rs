@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use atomic_write_file::AtomicWriteFile;
 
-use super::header::COPY_BYTES;
+use super::header::{COPY_BYTES, FORMAT};
 use super::{Extent, HEADER_BYTES, Header, Stored, Volume, open_file};
 use crate::{Error, Options, Result, Settings};
 
@@ -154,8 +154,14 @@ impl Editor {
             return Err(Error::unsuited(&self.path, why));
         }
         let commits = old.map_or(0, |old| old.commits) + 1;
-        let header =
-            Header { settings: self.settings, seed: self.seed, commits, end: volume.end(), root };
+        let header = Header {
+            format: FORMAT,
+            settings: self.settings,
+            seed: self.seed,
+            commits,
+            end: volume.end(),
+            root,
+        };
         let copy = header.to_bytes();
         self.in_doubt = true;
         if let Some(Draft { replacement, .. }) = self.draft.take() {

@@ -14,13 +14,15 @@ use crate::{Error, Result, Settings};
 
 /// The first byte is not text, and the line ends show a copy made in text mode.
 const MAGIC: &[u8; 16] = b"\x89seenit set\r\n\x1a\n\0";
-const VERSION: u64 = 1;
+/// What commits write. Every earlier format is still read.
+pub(super) const FORMAT: u64 = 2;
 /// Each copy has a disk sector to itself.
 pub(super) const COPY_BYTES: usize = 512;
 pub(crate) const HEADER_BYTES: u64 = 2 * COPY_BYTES as u64;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Header {
+    pub format: u64,
     pub settings: Settings,
     /// Decides the order of an exact set's text keys.
     pub seed: u64,
@@ -28,7 +30,7 @@ pub(crate) struct Header {
     pub commits: u64,
     /// The committed length. A shorter file is cut off, and the rest of a longer one is ignored.
     pub end: u64,
-    /// An exact set's list of runs, or a filter's snapshot.
+    /// An exact set's list of runs, or a filter's list of layers.
     pub root: Extent,
 }
 
@@ -38,7 +40,7 @@ impl Header {
         let mut bytes = MAGIC.to_vec();
         put(
             &mut bytes,
-            [VERSION, self.commits, self.end, self.root.offset, self.root.len, self.seed],
+            [self.format, self.commits, self.end, self.root.offset, self.root.len, self.seed],
         );
         put(&mut bytes, self.settings.to_words());
         bytes.resize(COPY_BYTES - CHECKSUM_BYTES, 0);
@@ -73,15 +75,15 @@ impl Header {
 
     fn parse(copy: &[u8], path: &Path) -> Result<Header> {
         let mut fields = Fields::new(copy);
-        let [version, commits, end, offset, len, seed] = fields.words()?;
-        if version != VERSION {
-            let why = format!("the set has format {version}, and needs a later version of seenit");
+        let [format, commits, end, offset, len, seed] = fields.words()?;
+        if format > FORMAT {
+            let why = format!("the set has format {format}, and needs a later version of seenit");
             return Err(Error::unsuited(path, why));
         }
         let root = Extent { offset, len };
-        let sound = end >= HEADER_BYTES.max(root.end()) && commits < u64::MAX;
+        let sound = format > 0 && end >= HEADER_BYTES.max(root.end()) && commits < u64::MAX;
         let settings = Settings::from_words(fields.words()?).filter(|_| sound);
         let damaged = || Error::Damaged { path: path.into(), how: "its header makes no sense" };
-        Ok(Header { settings: settings.ok_or_else(damaged)?, seed, commits, end, root })
+        Ok(Header { format, settings: settings.ok_or_else(damaged)?, seed, commits, end, root })
     }
 }

@@ -21,6 +21,9 @@ pub(crate) use volume::{CHECKSUM_BYTES, Extent, Volume, seal};
 
 use crate::{Error, Result};
 
+/// Housekeeping on more bytes than this comes after the commit, so as not to delay it.
+pub(crate) const QUICK_BYTES: u64 = 8 << 20;
+
 /// A set's file as of one commit.
 #[derive(Clone)]
 pub(crate) struct Stored {

@@ -8,7 +8,7 @@ use std::path::Path;
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 use seenit_store::{Access, Commit, Error, Operation, Options, Place, Result, SetFile, Settings};
 
-use crate::golden::{KINDS, WRITTEN, first_keys, path_of};
+use crate::golden::{FILES, WRITTEN, first_keys, path_of};
 use crate::{apply, at, try_list};
 
 fn options() -> Options {
@@ -35,7 +35,7 @@ fn assert_names_the_file(error: Error, path: &Path) {
 
 #[test]
 fn a_flipped_byte_never_gives_a_wrong_answer() {
-    for kind in KINDS {
+    for kind in FILES {
         let (folder, bytes, probes) =
             (tempfile::tempdir().unwrap(), fs::read(path_of(kind)).unwrap(), probes());
         let path = folder.path().join("set");
@@ -63,7 +63,7 @@ fn a_flipped_byte_never_gives_a_wrong_answer() {
 
 #[test]
 fn a_copy_cut_anywhere_is_refused_and_left_as_it_is() {
-    for kind in KINDS {
+    for kind in FILES {
         let (folder, bytes) = (tempfile::tempdir().unwrap(), fs::read(path_of(kind)).unwrap());
         let (path, options) = (folder.path().join("set"), options());
         fs::write(&path, &bytes).unwrap();
@@ -86,7 +86,8 @@ fn a_copy_cut_anywhere_is_refused_and_left_as_it_is() {
 
 #[test]
 fn a_torn_last_write_is_recovered() {
-    for kind in KINDS {
+    // A filter of the first format is never appended to.
+    for kind in FILES.into_iter().filter(|file| file.starts_with("exact") || file.ends_with("v2")) {
         let (folder, old) = (tempfile::tempdir().unwrap(), fs::read(path_of(kind)).unwrap());
         let path = folder.path().join("set");
         fs::write(&path, &old).unwrap();
@@ -118,8 +119,9 @@ fn a_torn_last_write_is_recovered() {
 
 #[test]
 fn a_later_format_is_named_as_such() {
-    let (folder, mut bytes) = (tempfile::tempdir().unwrap(), fs::read(path_of("exact")).unwrap());
-    bytes[16] = 2;
+    let (folder, mut bytes) =
+        (tempfile::tempdir().unwrap(), fs::read(path_of("exact-v1")).unwrap());
+    bytes[16] = 3;
     reseal(&mut bytes, 0..512);
     fs::write(folder.path().join("set"), bytes).unwrap();
     let error = try_list(&folder.path().join("set"), &options()).unwrap_err();
@@ -150,15 +152,16 @@ fn reseal(bytes: &mut [u8], block: Range<usize>) {
 #[test]
 fn nonsense_under_a_good_checksum_is_never_a_panic() {
     let rounds = std::env::var("SEENIT_FUZZ_ROUNDS").map_or(500, |rounds| rounds.parse().unwrap());
-    for kind in KINDS {
+    for kind in FILES {
         let (folder, good, probes) =
             (tempfile::tempdir().unwrap(), fs::read(path_of(kind)).unwrap(), probes());
         let (path, blocks, mut random) =
             (folder.path().join("set"), blocks_of(&good), SmallRng::seed_from_u64(1));
         let (file, options, mut refused) = (SetFile::new(&path), options(), 0);
         for round in 0..rounds {
-            let (mut bytes, block) =
-                (good.clone(), blocks[random.random_range(0..blocks.len())].clone());
+            // The root comes last, and has the most to go wrong.
+            let chosen = random.random_range(0..blocks.len() * 4 / 3).min(blocks.len() - 1);
+            let (mut bytes, block) = (good.clone(), blocks[chosen].clone());
             for _ in 0..random.random_range(1..4) {
                 let reach = (block.len() - 4).min([8, 100, usize::MAX][random.random_range(0..3)]);
                 let at = block.start + random.random_range(0..reach);

@@ -1,4 +1,4 @@
-//! Files that the first version wrote. They must open in every later one, and are never remade.
+//! Files of each format. They must open in every later one, and are never remade.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -10,10 +10,11 @@ use crate::{apply, at, listed};
 
 /// When the files were written. Each got `first_keys` then, and its last changes 20 minutes later.
 pub const WRITTEN: u64 = 1_800_000_000;
-pub const KINDS: [&str; 4] = ["exact", "exact-window", "bloom", "bloom-window"];
+pub const FILES: [&str; 6] =
+    ["exact-v1", "exact-window-v1", "bloom-v1", "bloom-window-v1", "bloom-v2", "bloom-window-v2"];
 
-pub fn path_of(kind: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/golden/{kind}-v1.seen"))
+pub fn path_of(file: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/golden/{file}.seen"))
 }
 
 /// Integers for an array, a bitmap and the last container, and texts for several leaves.
@@ -36,11 +37,12 @@ fn settings_of(kind: &str) -> Settings {
 }
 
 #[test]
-fn files_of_the_first_version_open_and_can_be_added_to() {
-    for kind in KINDS {
+fn files_of_every_format_open_and_can_be_added_to() {
+    for file in FILES {
+        let kind = file.rsplit_once('-').unwrap().0;
         let folder = tempfile::tempdir().unwrap();
         let (path, options) = (folder.path().join("set"), at(WRITTEN + 1200, Settings::default()));
-        std::fs::copy(path_of(kind), &path).unwrap();
+        std::fs::copy(path_of(file), &path).unwrap();
         let settings = SetFile::new(&path).open(Access::Read, &options).unwrap().settings();
         assert_eq!((settings, settings.kind()), (settings_of(kind), kind));
 

@@ -123,26 +123,10 @@ fn a_staged_key_is_not_saved_before_it_is_confirmed() {
 }
 
 #[test]
-fn a_filter_that_needs_a_snapshot_waits_for_the_batches_in_flight() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("set");
-    let options = Options {
-        settings: Settings { rate: Some(1e-9), ..Settings::default() },
-        ..Options::default()
-    };
-    let set = SetFile::new(&path).open(Access::Add, &options).unwrap();
-    let (batch, verdicts) = stage(&*set, &["unprinted".into()]);
-    assert!(!set.commit(Commit::Interim).unwrap() && set.wants_pause());
-    set.confirm(&batch, &verdicts).unwrap();
-    assert!(set.commit(Commit::Interim).unwrap() && !set.wants_pause());
-    assert_eq!(apply(&path, Access::Read, &options, &["unprinted"]), [false]);
-}
-
-#[test]
-fn a_growing_filter_loses_no_key_between_snapshots_and_logs() {
+fn a_growing_filter_loses_no_key_between_its_pages_and_its_marks() {
     let folder = tempfile::tempdir().unwrap();
     let (path, mut random) = (folder.path().join("set"), SmallRng::seed_from_u64(3));
-    // At this rate many keys are false positives when added, and so are not in the log.
+    // At this rate many keys are false positives when added, and so leave no marks.
     let options = Options {
         settings: Settings { rate: Some(0.3), ..Settings::default() },
         ..Options::default()

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::Bloom;
 use super::layer::{Layer, Locator, cells};
-use super::probe::{Stencil, Target};
+use super::probe::{Block, Stencil, Target};
 use crate::cpu::{self, Cpu};
 use crate::filter::batch::{SIEVE_KEYS, Sieve, check_lengths, overlap};
 use crate::{AsKey, Result, Stopped};
@@ -70,7 +70,7 @@ impl Bloom {
         let hasher = self.hasher;
         if self.older.is_empty() {
             let probes = 0..self.newest.shape.probes as usize;
-            return self.newest.test_each(
+            return self.newest.pass().test_each(
                 self.cpu,
                 probes,
                 keys,
@@ -111,6 +111,28 @@ impl Layer {
             .sum::<u64>();
     }
 
+    /// Drops the keys that test present in this layer.
+    fn sift(&self, cpu: Cpu, sieve: &mut Sieve) {
+        let (pass, probes) = (self.pass(), self.shape.probes as usize);
+        sieve.keep(false, |hashes, found| {
+            pass.test_sparingly(cpu, probes, self.salt, hashes, found)
+        });
+    }
+
+    #[inline(always)]
+    fn pass(&self) -> Pass<'_, Block> {
+        Pass { blocks: &self.blocks, segment: self.shape.segment as usize, stencil: self.stencil }
+    }
+}
+
+/// A batch's way through one layer.
+pub(super) struct Pass<'a, B> {
+    pub(super) blocks: &'a [B],
+    pub(super) segment: usize,
+    pub(super) stencil: &'a Stencil,
+}
+
+impl Pass<'_, Block> {
     /// Whether each key has all the bits of these probes set.
     #[inline(always)]
     fn test_each<K>(
@@ -121,44 +143,38 @@ impl Layer {
         found: &mut [bool],
         salted: impl Fn(&K) -> u64 + Copy,
     ) {
-        let pass = Pass {
-            blocks: &self.blocks,
-            segment: self.shape.segment as usize,
-            stencil: self.stencil,
-        };
-        pass.run(cpu, probes, keys, found, salted);
+        self.run(cpu, probes, keys, found, salted);
         found.iter_mut().for_each(|found| *found = !*found);
     }
 
-    /// Drops the keys that test present in this layer.
-    fn sift(&self, cpu: Cpu, sieve: &mut Sieve) {
-        let (salt, probes) = (self.salt, self.shape.probes as usize);
+    /// Whether each hash tests present. Most keys are not in any one layer, and the first probe
+    /// alone shows that. With more probes than one, there are at most [`SIEVE_KEYS`] hashes.
+    pub(super) fn test_sparingly(
+        &self,
+        cpu: Cpu,
+        probes: usize,
+        salt: u64,
+        hashes: &[u64],
+        found: &mut [bool],
+    ) {
         let test = |probes, hashes: &[u64], found: &mut [bool]| {
             self.test_each(cpu, probes, hashes, found, move |hash| hash ^ salt)
         };
-        sieve.keep(false, |hashes, found| {
-            // Most keys are not in any one layer, and the first probe alone shows that.
-            test(0..1, hashes, found);
-            let (mut suspects, mut places, mut len) = ([0; SIEVE_KEYS], [0u8; SIEVE_KEYS], 0);
-            for place in memchr::memchr_iter(1, bytemuck::cast_slice(found)).filter(|_| probes > 1)
-            {
-                (suspects[len], places[len], len) = (hashes[place], place as u8, len + 1);
-            }
-            let confirmed = &mut [false; SIEVE_KEYS][..len];
-            test(1..probes, &suspects[..len], confirmed);
-            places
-                .iter()
-                .zip(confirmed)
-                .for_each(|(&place, confirmed)| found[usize::from(place)] = *confirmed);
-        });
+        test(0..1, hashes, found);
+        if probes == 1 {
+            return;
+        }
+        let (mut suspects, mut places, mut len) = ([0; SIEVE_KEYS], [0u8; SIEVE_KEYS], 0);
+        for place in memchr::memchr_iter(1, bytemuck::cast_slice(found)) {
+            (suspects[len], places[len], len) = (hashes[place], place as u8, len + 1);
+        }
+        let confirmed = &mut [false; SIEVE_KEYS][..len];
+        test(1..probes, &suspects[..len], confirmed);
+        places
+            .iter()
+            .zip(confirmed)
+            .for_each(|(&place, confirmed)| found[usize::from(place)] = *confirmed);
     }
-}
-
-/// A batch's way through one layer.
-struct Pass<'a, B> {
-    blocks: &'a [B],
-    segment: usize,
-    stencil: &'a Stencil,
 }
 
 impl<B: Target> Pass<'_, B> {

@@ -6,10 +6,9 @@
 
 use super::Bloom;
 use super::layer::Layer;
-use super::probe::LANES;
-use super::sizing::{MAX_PROBES, Shape};
-use crate::encoding::{self, Allowance, Fields, Filled, Kind, Part, Parts, require};
-use crate::{FilterSpec, Result};
+use super::layers::{Outline, Plan};
+use crate::Result;
+use crate::encoding::{self, Allowance, Fields, Filled, Kind, Part, Parts};
 
 impl Parts for Bloom {
     const KIND: Kind = Kind::BLOOM;
@@ -20,34 +19,18 @@ impl Parts for Bloom {
             let tables = self.all_layers().map(|layer| bytemuck::cast_slice(&layer.blocks));
             return encoding::write_tables(tables, cursor, out);
         }
-        self.spec.write(out);
-        for &Layer { shape, capacity, len, .. } in self.all_layers() {
-            encoding::put(
-                out,
-                [shape.probes.into(), shape.bits.into(), shape.segment, capacity, len],
-            );
-        }
+        self.outline().write(out);
         Ok(Some(1))
     }
 
     fn read_head(head: &mut Fields<'_>, allowance: &mut Allowance) -> Result<Self::Partial> {
-        let spec = FilterSpec::read(head)?;
-        let mut older = Vec::new();
-        loop {
-            let [probes, bits, segment, capacity, len] = head.words()?;
-            require(
-                (1..=MAX_PROBES as u64).contains(&probes) && (1..=LANES as u64).contains(&bits),
-            )?;
-            require(segment > 0 && capacity > 0 && len <= capacity)?;
-            let shape = Shape { probes: probes as u32, bits: bits as u32, segment };
+        let (Outline { spec, layers: plans }, mut layers) = (Outline::read(head)?, Vec::new());
+        for Plan { shape, capacity, len, .. } in plans {
             let blocks = allowance.table(shape.blocks())?;
-            let layer = Layer { len, ..Layer::from_blocks(older.len(), shape, capacity, blocks) };
-            if head.is_empty() {
-                return Ok((Bloom::from_layers(spec, older, layer), Filled::default()));
-            }
-            require(spec.grows())?;
-            older.push(layer);
+            layers.push(Layer { len, ..Layer::from_blocks(layers.len(), shape, capacity, blocks) });
         }
+        let newest = layers.pop().expect("an outline that was read has a layer");
+        Ok((Bloom::from_layers(spec, layers, newest), Filled::default()))
     }
 
     fn read_part(

@@ -3,7 +3,8 @@
 use std::array;
 use std::cell::Cell;
 
-use super::probe::{BLOCK_BITS, Block, LANES, Stencil, Target, Wide};
+use super::layers::{Census, Plan};
+use super::probe::{Block, Stencil, Target, Wide};
 use super::sizing::{MAX_PROBES, Shape};
 use crate::cpu::Cpu;
 use crate::filter::hash::{mix, reduce, wide_product};
@@ -56,6 +57,13 @@ impl<'a, B, const PROBES: usize> Locator<'a, B, PROBES> {
             },
         )
     }
+}
+
+/// The number of the block that a [`Locator`] finds, and the pattern.
+#[inline(always)]
+pub(super) fn spot_of(salted: u64, segment: u64, probe: usize) -> (u64, u64) {
+    let (pattern, place) = wide_product(salted, MULTIPLIERS[probe]);
+    (probe as u64 * segment + wide_product(place, segment).0, pattern)
 }
 
 #[inline(always)]
@@ -168,25 +176,13 @@ impl Layer {
         Some(new)
     }
 
-    /// The chance that a random hash is all set, if block `i` were `block(i)`.
-    pub(super) fn rate_of(&self, block: impl Fn(usize) -> Block) -> f64 {
-        let (segment, bits) = (self.shape.segment as usize, self.shape.bits as usize);
-        let block_rate = |at| {
-            let fill = block(at).0.map(|lane| f64::from(lane.count_ones()) / 64.0);
-            let from =
-                |first| (first..first + bits).map(|lane| fill[lane % LANES]).product::<f64>();
-            (0..LANES).map(from).sum::<f64>() / LANES as f64
-        };
-        let segment_rate = |probe| (probe * segment..).take(segment).map(block_rate).sum::<f64>();
-        (0..self.shape.probes as usize).map(|probe| segment_rate(probe) / segment as f64).product()
+    pub(super) fn plan(&self) -> Plan {
+        Plan { shape: self.shape, salt: self.salt, capacity: self.capacity, len: self.len }
     }
 
-    /// How many distinct keys would most likely leave this many bits set.
-    pub(super) fn estimated_len(&self) -> f64 {
-        let lanes: &[u64] = bytemuck::cast_slice(&self.blocks);
-        let clear: u64 = lanes.iter().map(|lane| u64::from(lane.count_zeros())).sum();
-        let clear_share = clear.max(1) as f64 / (lanes.len() as f64 * 64.0);
-        let hit = f64::from(self.shape.bits) / (self.shape.segment * BLOCK_BITS) as f64;
-        libm::log(clear_share) / libm::log1p(-hit)
+    pub(super) fn census(&self) -> Census {
+        let mut census = Census::new(&self.plan());
+        census.count(0, self.blocks.iter().copied());
+        census
     }
 }

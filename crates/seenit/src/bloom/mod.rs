@@ -3,6 +3,7 @@
 mod batch;
 mod encode;
 mod layer;
+pub mod layers;
 mod probe;
 mod sizing;
 
@@ -12,6 +13,7 @@ use crate::cpu::Cpu;
 use crate::filter::hash::Hasher;
 use crate::{AsKey, Error, FilterSpec, Memory, Result};
 use layer::{Layer, Shortcut, cells};
+use layers::{Census, Outline};
 use sizing::Shape;
 
 /// A Bloom filter: any key in a byte or two, at the price of a few false positives.
@@ -175,34 +177,28 @@ impl Bloom {
     /// Fails, changing nothing, if either has grown or the result would pass the rate.
     /// Afterwards [`len`](Self::len) is an estimate.
     pub fn union_with(&mut self, other: &Bloom) -> Result<()> {
-        self.check_union(other)?;
-        let (ours, theirs) = (&mut self.newest, &other.newest);
-        for (block, other) in ours.blocks.iter_mut().zip(theirs.blocks.iter()) {
+        self.newest.len = self.len_of_union(other)?;
+        for (block, other) in self.newest.blocks.iter_mut().zip(other.newest.blocks.iter()) {
             *block = block.union(other);
         }
-        let most = ours.len.saturating_add(theirs.len);
-        let estimate = ours.estimated_len().round() as u64;
-        ours.len = estimate.clamp(ours.len.max(theirs.len), most).min(ours.capacity);
         Ok(())
     }
 
     /// Says why [`union_with`](Self::union_with) would fail, if it would.
     pub fn check_union(&self, other: &Bloom) -> Result<()> {
-        let (ours, theirs) = (&self.newest, &other.newest);
-        if self.layers() > 1 || other.layers() > 1 {
-            return Err(Error::Incompatible("one has grown; make both with enough capacity"));
-        }
-        if self.spec.seed != other.spec.seed {
-            return Err(Error::Incompatible("their seeds differ"));
-        }
-        if ours.shape != theirs.shape {
-            return Err(Error::Incompatible(
-                "their shapes differ; give both the same capacity, rate and growth",
-            ));
-        }
-        let would_be = ours.rate_of(|at| ours.blocks[at].union(&theirs.blocks[at]));
-        let allowed = self.spec.layer_rate(0);
-        if would_be > allowed { Err(Error::PastRate { would_be, allowed }) } else { Ok(()) }
+        self.len_of_union(other).map(drop)
+    }
+
+    fn len_of_union(&self, other: &Bloom) -> Result<u64> {
+        let (outline, mut union) = (self.outline(), Census::new(&self.newest.plan()));
+        outline.check_alike(&other.outline())?;
+        let pairs = self.newest.blocks.iter().zip(other.newest.blocks.iter());
+        union.count(0, pairs.map(|(ours, theirs)| ours.union(theirs)));
+        outline.len_of_union(&[other.len()], &union)
+    }
+
+    fn outline(&self) -> Outline {
+        Outline { spec: self.spec, layers: self.all_layers().map(Layer::plan).collect() }
     }
 
     /// Forgets every key, and gives back the layers added by growth.
@@ -233,12 +229,12 @@ impl Bloom {
 
     /// The distinct keys added, estimated from the bits set. Reads the whole filter.
     pub fn estimated_len(&self) -> u64 {
-        self.all_layers().map(Layer::estimated_len).sum::<f64>().round() as u64
+        self.all_layers().map(|layer| layer.census().keys()).sum::<f64>().round() as u64
     }
 
     /// The chance of a false positive now, worked out from the bits set. Reads the whole filter.
     pub fn current_rate(&self) -> f64 {
-        let rates = self.all_layers().map(|layer| layer.rate_of(|at| layer.blocks[at]));
+        let rates = self.all_layers().map(|layer| layer.census().rate());
         let collisions = self.len() as f64 / u64::MAX as f64;
         rates.fold(collisions, |either, rate| either + rate - either * rate)
     }

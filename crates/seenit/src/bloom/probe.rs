@@ -13,15 +13,17 @@ use crate::cpu::{Cpu, Level};
 pub(super) const LANES: usize = 8;
 pub(super) const BLOCK_BITS: u64 = 512;
 
+/// A cache line of a filter's bits.
 #[derive(Clone, Copy, Debug, PartialEq, Pod, Zeroable)]
 #[repr(C, align(64))]
-pub(super) struct Block(pub(super) [u64; LANES]);
+pub struct Block(pub(super) [u64; LANES]);
 
 const SHIFTS: Block = Block([0, 9, 15, 21, 27, 33, 39, 45]);
 
 impl Block {
+    /// The bits of either block.
     #[inline(always)]
-    pub(super) fn union(&self, other: &Block) -> Block {
+    pub fn union(&self, other: &Block) -> Block {
         Block(std::array::from_fn(|lane| self.0[lane] | other.0[lane]))
     }
 }
@@ -60,7 +62,7 @@ impl Stencil {
 }
 
 #[inline(always)]
-fn plain_mask(lanes: &Block, pattern: u64) -> [u64; LANES] {
+pub(super) fn plain_mask(lanes: &Block, pattern: u64) -> [u64; LANES] {
     std::array::from_fn(|lane| lanes.0[lane] << ((pattern >> SHIFTS.0[lane]) % 64))
 }
 
@@ -126,6 +128,20 @@ impl Target for Cell<Block> {
             _ => old.union(&Block(plain_mask(lanes, pattern))),
         });
         old.visit_narrow(cpu, lanes, pattern)
+    }
+}
+
+/// Sets a pattern, and gives a bit for each lane that changed.
+#[inline(always)]
+pub(super) fn set_lanes(cpu: Cpu, block: &Cell<Block>, stencil: &Stencil, pattern: u64) -> u8 {
+    let old = block.get();
+    block.visit(cpu, stencil, pattern);
+    let new = block.get();
+    match cpu.level() {
+        // SAFETY: `cpu` proves that the processor has these instructions.
+        #[cfg(target_arch = "x86_64")]
+        Level::Avx2 | Level::Avx512 => unsafe { avx2::differing_lanes(&old, &new) },
+        _ => (0..LANES).fold(0, |lanes, lane| lanes | u8::from(old.0[lane] != new.0[lane]) << lane),
     }
 }
 
@@ -217,6 +233,14 @@ mod avx2 {
     pub(super) fn has_bits(block: &Block, lanes: &Block, pattern: u64) -> bool {
         let (block, mask): ([__m256i; 2], _) = (cast(*block), mask(lanes, pattern));
         _mm256_testc_si256(block[0], mask[0]) & _mm256_testc_si256(block[1], mask[1]) != 0
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    pub(super) fn differing_lanes(a: &Block, b: &Block) -> u8 {
+        let (a, b): ([__m256i; 2], [__m256i; 2]) = (cast(*a), cast(*b));
+        let same = |half: usize| _mm256_castsi256_pd(_mm256_cmpeq_epi64(a[half], b[half]));
+        !(_mm256_movemask_pd(same(0)) | _mm256_movemask_pd(same(1)) << 4) as u8
     }
 
     #[inline]

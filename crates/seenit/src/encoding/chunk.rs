@@ -11,12 +11,14 @@
 //! | | the part |
 //! | 4 | CRC-32 of all the above |
 
+use std::io::{self, Read, Take};
+
 use super::{Fields, Part, put};
 use crate::{Error, Result};
 
 const MAGIC: &[u8; 6] = b"seenit";
 const VERSION: u8 = 1;
-pub(super) const HEADER_BYTES: usize = 32;
+const HEADER_BYTES: usize = 32;
 const CHECKSUM_BYTES: usize = 4;
 
 pub(super) const CUT_OFF: Error = Error::Undecodable("the data is cut off");
@@ -73,7 +75,7 @@ impl Kind {
 }
 
 /// Appends a chunk around the part that `write_part` appends.
-pub(super) fn write(
+pub fn write(
     kind: Kind,
     cursor: u64,
     out: &mut Vec<u8>,
@@ -91,10 +93,22 @@ pub(super) fn write(
 }
 
 /// The length of the chunk that starts with `bytes`, as its header claims.
-pub(super) fn claimed_len(bytes: &[u8]) -> Result<u64> {
+fn claimed_len(bytes: &[u8]) -> Result<u64> {
     Kind::of(bytes)?;
     let [_, _, _, len] = Fields::new(bytes).words().map_err(|_| CUT_OFF)?;
     Ok(len.saturating_add((HEADER_BYTES + CHECKSUM_BYTES) as u64))
+}
+
+/// Replaces `chunk` with the next one of a stream, unchecked. An [`Error`] is wrapped in the I/O error.
+pub fn read(reader: &mut Take<impl Read>, chunk: &mut Vec<u8>) -> io::Result<()> {
+    chunk.clear();
+    reader.by_ref().take(HEADER_BYTES as u64).read_to_end(chunk)?;
+    let rest = claimed_len(chunk).map_err(Error::into_io)? - HEADER_BYTES as u64;
+    if rest > reader.limit() {
+        return Err(CUT_OFF.into_io());
+    }
+    // The buffer grows with the bytes that really come, not with what the header claims.
+    reader.by_ref().take(rest).read_to_end(chunk).map(drop)
 }
 
 /// Checks the chunk at the front of `bytes` and moves past it.

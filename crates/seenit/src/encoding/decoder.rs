@@ -3,7 +3,7 @@
 use std::io::{self, Read};
 use std::{fmt, mem};
 
-use super::chunk::{self, CUT_OFF, HEADER_BYTES};
+use super::chunk::{self, CUT_OFF};
 use super::{Allowance, Fields, Part, Parts, require};
 use crate::{Error, Memory, Result};
 
@@ -103,14 +103,7 @@ pub(super) fn from_reader<T: Parts>(reader: impl Read, len: u64, memory: &Memory
     let (mut reader, mut decoder, mut chunk) =
         (reader.take(len), Decoder::new(len, memory), Vec::new());
     loop {
-        chunk.clear();
-        reader.by_ref().take(HEADER_BYTES as u64).read_to_end(&mut chunk)?;
-        let rest = chunk::claimed_len(&chunk).map_err(Error::into_io)? - HEADER_BYTES as u64;
-        if rest > reader.limit() {
-            return Err(Error::into_io(CUT_OFF));
-        }
-        // The buffer grows with the bytes that really come, not with what the header claims.
-        reader.by_ref().take(rest).read_to_end(&mut chunk)?;
+        chunk::read(&mut reader, &mut chunk)?;
         if let Some(value) = decoder.push(&chunk).map_err(Error::into_io)? {
             return Ok(value);
         }

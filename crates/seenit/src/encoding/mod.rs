@@ -23,7 +23,7 @@ mod serde_support;
 
 use std::io::{self, Read, Write};
 
-pub use chunk::{Kind, take as take_chunk};
+pub use chunk::{Kind, read as read_chunk, take as take_chunk, write as put_chunk};
 pub use decoder::Decoder;
 pub(crate) use decoder::read_whole_head;
 pub use packed::{pack_key, unpack_keys};

@@ -1,0 +1,232 @@
+//! A Bloom filter in a file, with or without a window, of any size in bounded memory.
+//!
+//! A layer lies in the file as checked pages of blocks, and as runs of *marks*: the bits that keys
+//! have set since. A layer that is asked often is loaded, if there is room. If there is none and
+//! verdicts may be late, the keys' hashes wait on a tape and are judged in large batches, each of
+//! which goes through the file in order.
+
+mod encoding;
+mod layer;
+mod marks;
+mod pages;
+mod root;
+mod sieve;
+mod whole;
+
+use std::ops::{ControlFlow, RangeInclusive};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard};
+
+use root::Saver;
+use seenit::layers::hash_keys;
+use seenit::{Hand, Key, KeyBatch};
+use sieve::{Means, Sieve};
+pub(crate) use whole::{dump, restore, unite};
+
+use crate::set::{check_range, check_shrinkage};
+use crate::set_file::{Opening, Writing, lock};
+use crate::{
+    Access, Commit, Error, Info, Late, Ledger, Options, Result, Set, Settings, TapeReader,
+    TapeWriter, Verdict,
+};
+
+pub(crate) struct SavedFilter {
+    path: PathBuf,
+    settings: Settings,
+    access: Access,
+    options: Options,
+    /// Taken before the state.
+    saver: Writing<Saver>,
+    state: Mutex<State>,
+    /// Confirmations that the sieve has yet to hear of. The output need not wait for its lock.
+    unheard: AtomicU64,
+    /// What a rebuilt filter must have half of.
+    old_keys: u64,
+}
+
+struct State {
+    sieve: Sieve,
+    /// The hashes of the keys whose verdicts are late.
+    late: Option<TapeWriter>,
+    /// Those hashes, once they are judged, and the sieve that has them all.
+    settled: Option<(TapeReader, Sieve)>,
+    committed_bytes: u64,
+    /// Working space.
+    hashes: Vec<u64>,
+    absent: Vec<bool>,
+}
+
+impl SavedFilter {
+    pub fn open(opening: Opening, options: &Options) -> Result<Self> {
+        let Opening { path, stored, editor, settings, access, old_keys } = opening;
+        let means =
+            Means::for_staging(&path, options.limits.staging_bytes, &options.limits.scratch);
+        let sieve = match (&stored, settings.filter_spec()) {
+            (Some(stored), _) => root::open(stored, means)?,
+            (None, spec) => Sieve::new(spec.expect("the set is a filter"), settings.window, means)?,
+        };
+        let state = State {
+            sieve,
+            late: None,
+            settled: None,
+            committed_bytes: stored.map_or(0, |stored| stored.header.end),
+            hashes: Vec::new(),
+            absent: Vec::new(),
+        };
+        Ok(Self {
+            saver: Writing::new(&path, editor.map(Saver::new)),
+            state: Mutex::new(state),
+            unheard: AtomicU64::new(0),
+            options: options.clone(),
+            path,
+            settings,
+            access,
+            old_keys,
+        })
+    }
+
+    fn state(&self) -> Result<MutexGuard<'_, State>> {
+        let mut state = lock(&self.state);
+        state.sieve.confirm(self.unheard.swap(0, Relaxed)).map(|()| state)
+    }
+
+    fn adds(&self) -> bool {
+        self.access != Access::Read
+    }
+
+    /// Judges and confirms the first `count` hashes of a tape, and hands on the answers.
+    fn apply_tape(
+        &self,
+        sieve: &mut Sieve,
+        mut tape: TapeReader,
+        mut count: u64,
+        mut take: impl FnMut(&[bool]) -> Result<()>,
+    ) -> Result<u64> {
+        let (mut hashes, mut absent, mut new_keys) = (Vec::new(), Vec::new(), 0);
+        while count > 0 && !tape.is_at_end() {
+            let most = count.min(sieve.batch_keys() as u64) as usize;
+            hashes.clear();
+            while hashes.len() < most && !tape.is_at_end() {
+                hashes.push(u64::from_le_bytes(tape.read()?));
+            }
+            count -= hashes.len() as u64;
+            new_keys += sieve.apply(&hashes, self.adds(), &mut absent)?;
+            take(&absent)?;
+        }
+        Ok(new_keys)
+    }
+}
+
+impl Ledger for SavedFilter {
+    fn stage(
+        &self,
+        _: usize,
+        batch: &KeyBatch,
+        _: &[Hand],
+        verdicts: &mut [Verdict],
+    ) -> Result<()> {
+        let State { sieve, late, hashes, absent, .. } = &mut *self.state()?;
+        hash_keys(&sieve.spec, batch, hashes);
+        if late.is_none() {
+            sieve.advance((self.options.clock)());
+            if sieve.expect(hashes.len())? && self.options.pace.may_be_late(&self.settings) {
+                *late = Some(self.options.limits.scratch.tape());
+            }
+        }
+        if let Some(tape) = late {
+            verdicts.fill(Verdict::late(0));
+            return tape.write(bytemuck::cast_slice(hashes));
+        }
+        absent.resize(hashes.len(), false);
+        sieve.judge(hashes, self.adds(), absent)?;
+        verdicts.iter_mut().zip(absent).for_each(|(verdict, absent)| *verdict = (*absent).into());
+        Ok(())
+    }
+
+    /// A copy of the sieve does the work, since the records of these keys are not yet out.
+    fn settle(&self) -> Result<Late> {
+        let State { sieve, late, settled, .. } = &mut *self.state()?;
+        let Some(tape) = late.take() else { return Ok(Late::default()) };
+        let (tape, limits) = (tape.rewind()?, &self.options.limits);
+        // The allocator may keep what the batches had.
+        let bytes = limits.settling_bytes.min(limits.staging_bytes / 4 * 5);
+        let mut copy = sieve.fork(Means::new(&self.path, bytes, bytes / 4 * 3, &limits.scratch))?;
+        let mut verdicts = limits.scratch.tape();
+        let write = |absent: &[bool]| verdicts.write(bytemuck::cast_slice(absent));
+        let new_keys = self.apply_tape(&mut copy, tape.clone(), u64::MAX, write)?;
+        *settled = Some((tape, copy));
+        Ok(Late::of_one_pile(verdicts.rewind()?, new_keys))
+    }
+
+    fn confirm(&self, _: &KeyBatch, _: &[Verdict]) -> Result<()> {
+        self.unheard.fetch_add(1, Relaxed);
+        Ok(())
+    }
+
+    fn confirm_held(&self, tickets: u64) -> Result<()> {
+        self.saver.with(|_| {
+            let State { sieve, settled, .. } = &mut *self.state()?;
+            match settled.take() {
+                Some((_, whole)) if tickets == u64::MAX => *sieve = whole,
+                Some((tape, whole)) => {
+                    drop(whole);
+                    self.apply_tape(sieve, tape, tickets, |_| Ok(()))?;
+                }
+                None => {}
+            }
+            Ok(())
+        })
+    }
+
+    fn commit(&self, when: Commit) -> Result<bool> {
+        self.saver.with(|saver| {
+            let State { sieve, committed_bytes, .. } = &mut *self.state()?;
+            check_shrinkage(&self.path, self.old_keys, sieve.len())?;
+            saver.commit(sieve, when, &self.options)?;
+            *committed_bytes = saver.editor.volume().end();
+            Ok(())
+        })?;
+        Ok(true)
+    }
+}
+
+impl Set for SavedFilter {
+    fn settings(&self) -> Settings {
+        self.settings
+    }
+
+    fn access(&self) -> Access {
+        self.access
+    }
+
+    fn info(&self) -> Result<Info> {
+        let State { sieve, committed_bytes, .. } = &mut *self.state()?;
+        sieve.advance((self.options.clock)());
+        Ok(Info { keys: sieve.len(), bytes: *committed_bytes, current_rate: Some(sieve.rate()?) })
+    }
+
+    fn list(&self, _: &mut dyn FnMut(Key<'_>) -> ControlFlow<()>) -> Result<()> {
+        let why = "a Bloom filter doesn't hold its keys, so they can't be listed; pass candidates \
+                   to `seenit filter`, or use an exact set";
+        Err(Error::unsuited(&self.path, why))
+    }
+
+    fn add_range(&self, mut range: RangeInclusive<u64>) -> Result<u64> {
+        check_range(&self.path, self.access, &range)?;
+        let (mut batch, mut added) = (KeyBatch::default(), 0);
+        self.saver.with(|_| {
+            let State { sieve, hashes, absent, .. } = &mut *self.state()?;
+            while !range.is_empty() {
+                let count = if sieve.expect(0)? { sieve.batch_keys() / 2 } else { 1 << 14 };
+                batch.clear_keys();
+                range.by_ref().take(count).for_each(|int| batch.push_int(int));
+                hash_keys(&sieve.spec, &batch, hashes);
+                sieve.advance((self.options.clock)());
+                added += sieve.apply(hashes, true, absent)?;
+            }
+            Ok(())
+        })?;
+        Ok(added)
+    }
+}

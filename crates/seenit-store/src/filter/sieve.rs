@@ -1,0 +1,242 @@
+//! A filter's layers together. It grows and forgets as the library's `Bloom` and `Window` do, and
+//! gives their very answers, however much of it is in memory.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use seenit::layers::{Outline, Plan};
+use seenit::{FilterSpec, Memory};
+
+use super::layer::{Body, Layer, MOST_BLOCKS, MOST_KEYS};
+use crate::window::{is_live, slice_at};
+use crate::{Error, Result, Scratch};
+
+/// What a sieve may use.
+#[derive(Clone)]
+pub(super) struct Means {
+    /// The set, for messages.
+    pub path: PathBuf,
+    pub images: Memory,
+    /// For marks, and for sorting keys.
+    working_bytes: usize,
+    pub scratch: Scratch,
+}
+
+impl Means {
+    /// Leaves `working_bytes` of `bytes` for all but the images.
+    pub fn new(path: &Path, bytes: usize, working_bytes: usize, scratch: &Scratch) -> Self {
+        let images = Memory::capped(bytes - working_bytes);
+        Self { path: path.into(), images, working_bytes, scratch: scratch.clone() }
+    }
+
+    /// The means of a sieve that takes batches as they come.
+    pub fn for_staging(path: &Path, bytes: usize, scratch: &Scratch) -> Self {
+        Self::new(path, bytes, (bytes / 4).min(128 << 20), scratch)
+    }
+}
+
+pub(super) struct Sieve {
+    /// Of one generation.
+    pub spec: FilterSpec,
+    pub window: Option<Duration>,
+    /// The latest slice of time that it has seen.
+    pub latest: u64,
+    /// Never empty, and oldest first. Those of one slice are a generation.
+    pub layers: Vec<Layer>,
+    pub means: Means,
+    /// How many batches it has been given, and how many of those are confirmed.
+    staged: u64,
+    confirmed: u64,
+}
+
+impl Sieve {
+    /// A sieve with no layers yet.
+    pub fn bare(spec: FilterSpec, window: Option<Duration>, latest: u64, means: Means) -> Self {
+        Self { spec, window, latest, layers: Vec::new(), means, staged: 0, confirmed: 0 }
+    }
+
+    pub fn new(spec: FilterSpec, window: Option<Duration>, means: Means) -> Result<Self> {
+        let mut sieve = Self::bare(spec, window, 0, means);
+        sieve.grow().map(|()| sieve)
+    }
+
+    pub fn generations(&self) -> impl Iterator<Item = &[Layer]> {
+        self.layers.chunk_by(|a, b| a.slice == b.slice)
+    }
+
+    /// A generation without its staged keys.
+    pub fn outline(&self, generation: &[Layer]) -> Outline {
+        Outline { spec: self.spec, layers: generation.iter().map(Layer::confirmed_plan).collect() }
+    }
+
+    /// The confirmed keys.
+    pub fn len(&self) -> u64 {
+        self.layers.iter().map(|layer| layer.confirmed_plan().len).fold(0, u64::saturating_add)
+    }
+
+    /// The chance of a false positive.
+    pub fn rate(&self) -> Result<f64> {
+        let collisions = self.len() as f64 / u64::MAX as f64;
+        self.layers
+            .iter()
+            .map(Layer::rate)
+            .try_fold(collisions, |either, rate| rate.map(|rate| either + rate - either * rate))
+    }
+
+    /// Moves the clock on, and drops the layers that are too old.
+    pub fn advance(&mut self, now: Duration) {
+        self.latest = slice_at(self.window, now).max(self.latest);
+        let mut first = self.layers[0].plan;
+        self.layers.retain(|layer| is_live(layer.slice, self.latest));
+        if self.layers.is_empty() {
+            first.len = 0;
+            self.layers.push(Layer::new(self.latest, first, Body::default()));
+        }
+    }
+
+    /// Adds a layer to the current generation, which may be its first.
+    fn grow(&mut self) -> Result<()> {
+        let own = self.layers.iter().filter(|layer| layer.slice == self.latest);
+        let outline = Outline { spec: self.spec, layers: own.map(|layer| layer.plan).collect() };
+        let plan = outline.next_layer().map_err(|refusal| match refusal {
+            seenit::Error::Full { .. } => {
+                format!("{refusal}; rebuild it with --force and a larger --capacity")
+            }
+            _ => refusal.to_string(),
+        });
+        let fits = |plan: Plan| match plan.blocks() {
+            ..MOST_BLOCKS => Ok(plan),
+            _ => Err("the filter would take over 256 TiB; lower --capacity".into()),
+        };
+        let plan = plan.and_then(fits).map_err(|why| Error::unsuited(&self.means.path, why))?;
+        self.layers.push(Layer::new(self.latest, plan, Body::default()));
+        Ok(())
+    }
+
+    /// Loads the layers that so many more keys make worth it. Says whether any had no room.
+    pub fn expect(&mut self, keys: usize) -> Result<bool> {
+        let mut is_strained = false;
+        for layer in &mut self.layers {
+            is_strained |= layer.expect(keys, &self.means.images)?;
+        }
+        Ok(is_strained)
+    }
+
+    /// How many keys can be judged at once. The more there are, the more of them share a read.
+    pub fn batch_keys(&self) -> usize {
+        // The next layer may have one probe more.
+        let probes = self.layers.iter().map(|layer| layer.plan.probes()).fold(0, usize::max) + 1;
+        (self.means.working_bytes / 4 * 3 / (40 + 16 * probes)).clamp(256, MOST_KEYS)
+    }
+
+    /// Says whether each hash is absent, and stages it if the batch `adds`.
+    pub fn judge(&mut self, hashes: &[u64], adds: bool, absent: &mut [bool]) -> Result<()> {
+        self.staged += 1;
+        absent.fill(false);
+        if adds
+            && let [only] = &mut self.layers[..]
+            && only.plan.len == 0
+        {
+            only.slice = self.latest;
+        }
+        for (hashes, absent) in hashes.chunks(MOST_KEYS).zip(absent.chunks_mut(MOST_KEYS)) {
+            let mut left = Left { hashes: hashes.into(), rows: (0..hashes.len() as u32).collect() };
+            let open = usize::from(adds && self.current().is_some());
+            let mut answers = vec![false; hashes.len()];
+            for layer in self.layers.iter().rev().skip(open) {
+                left.sift(layer, &mut answers)?;
+            }
+            if adds {
+                self.insert(left, &mut answers, absent)?;
+            } else {
+                left.rows.iter().for_each(|&row| absent[row as usize] = true);
+            }
+        }
+        Ok(())
+    }
+
+    /// The layer that takes new keys, unless the slice has none yet.
+    fn current(&mut self) -> Option<&mut Layer> {
+        self.layers.last_mut().filter(|layer| layer.slice == self.latest)
+    }
+
+    fn insert(&mut self, mut left: Left, answers: &mut [bool], new: &mut [bool]) -> Result<()> {
+        let batch = self.staged;
+        while !left.rows.is_empty() {
+            if let Some(layer) = self.current() {
+                // A layer that fills up must still answer for the rest of the batch.
+                if left.rows.len() as u64 > layer.room() {
+                    left.sift(layer, answers)?;
+                }
+                let count = layer.room().min(left.rows.len() as u64) as usize;
+                if count > 0 {
+                    layer.insert(batch, &left.hashes[..count], &mut answers[..count])?;
+                    left.hashes.drain(..count);
+                    left.rows
+                        .drain(..count)
+                        .zip(&*answers)
+                        .for_each(|(row, &is)| new[row as usize] = is);
+                }
+                if count > 0 || left.rows.is_empty() {
+                    continue;
+                }
+            }
+            self.grow()?;
+            self.expect(left.rows.len())?;
+        }
+        Ok(())
+    }
+
+    /// Keeps the keys of so many of the oldest staged batches, or of all if there are fewer.
+    pub fn confirm(&mut self, batches: u64) -> Result<()> {
+        self.confirmed = self.staged.min(self.confirmed + batches);
+        self.layers.iter_mut().for_each(|layer| layer.confirm(self.confirmed));
+        // Merging the lists takes as much again, and half that to sort them.
+        let held: u64 = self.layers.iter().map(Layer::held_bytes).sum();
+        if held > self.means.working_bytes as u64 / 8 {
+            self.layers.iter_mut().try_for_each(|layer| layer.spill(&self.means.scratch))?;
+        }
+        Ok(())
+    }
+
+    /// Takes hashes through every step but the commit. No batch may be in flight.
+    pub fn apply(&mut self, hashes: &[u64], adds: bool, absent: &mut Vec<bool>) -> Result<u64> {
+        absent.resize(hashes.len(), false);
+        self.expect(hashes.len())?;
+        self.judge(hashes, adds, absent)?;
+        self.confirm(1)?;
+        Ok(absent.iter().map(|&is| u64::from(is)).sum())
+    }
+
+    /// Gives up its memory, and returns a copy with other means. No batch may be in flight.
+    pub fn fork(&mut self, means: Means) -> Result<Sieve> {
+        let layers = self.layers.iter_mut().map(|layer| layer.fork(&means.scratch));
+        let layers = layers.collect::<Result<_>>()?;
+        self.means = means.clone();
+        Ok(Sieve { layers, ..Sieve::bare(self.spec, self.window, self.latest, means) })
+    }
+}
+
+/// The keys of a batch that no layer has matched yet, in order.
+struct Left {
+    hashes: Vec<u64>,
+    rows: Vec<u32>,
+}
+
+impl Left {
+    /// Drops the keys that test present in a layer.
+    fn sift(&mut self, layer: &Layer, found: &mut [bool]) -> Result<()> {
+        let Left { hashes, rows } = self;
+        let found = &mut found[..rows.len()];
+        layer.test(hashes, found)?;
+        let Some(first) = found.iter().position(|&found| found) else { return Ok(()) };
+        let mut kept = first;
+        for at in first..rows.len() {
+            (hashes[kept], rows[kept]) = (hashes[at], rows[at]);
+            kept += usize::from(!found[at]);
+        }
+        hashes.truncate(kept);
+        rows.truncate(kept);
+        Ok(())
+    }
+}
