@@ -6,11 +6,13 @@ mod flags;
 mod input;
 mod output;
 mod pack;
+mod passwords;
 mod pipeline;
 mod quantity;
 mod records;
 mod report;
 mod saved;
+mod server_set;
 mod sets;
 mod system;
 mod unpack;
@@ -35,7 +37,15 @@ fn main() -> ExitCode {
         report::say(format_args!("internal error: {panic}"));
         std::process::exit(2);
     }));
-    match Cli::parse().command.run() {
+    let cli = Cli::try_parse().unwrap_or_else(|error| {
+        let shown = passwords::hide(error.to_string());
+        if shown == error.to_string() {
+            error.exit()
+        }
+        eprint!("{shown}");
+        std::process::exit(error.exit_code())
+    });
+    match cli.command.run() {
         Ok(status) => status,
         Err(error) if error.is::<output::ClosedPipe>() => ExitCode::SUCCESS,
         Err(error) => {

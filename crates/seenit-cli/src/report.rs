@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use indicatif::{HumanBytes, HumanCount, ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use crate::flags::ResourceFlags;
-use crate::system;
+use crate::{passwords, system};
 
 /// Work that ends sooner shows no bar.
 const LONG_WORK: Duration = Duration::from_millis(500);
@@ -15,7 +15,7 @@ const LONG_WORK: Duration = Duration::from_millis(500);
 /// Prints one message. Control characters, as a file's name may hold, are shown escaped.
 pub fn say(message: impl Display) {
     let mut line = String::from("seenit: ");
-    for c in message.to_string().chars() {
+    for c in passwords::hide(message.to_string()).chars() {
         if c.is_control() { line.extend(c.escape_default()) } else { line.push(c) }
     }
     line.push('\n');

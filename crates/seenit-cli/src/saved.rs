@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 use seenit::foreign::Format;
+use seenit_redis::{Address, MOST_PARTS};
 use seenit_store::{Access, Options, Pace, Place, Set, SetFile, Settings};
 
 use crate::budget::Budget;
@@ -14,6 +15,7 @@ use crate::flags::{ReadFlags, RecordFlags, ResourceFlags};
 use crate::output::Output;
 use crate::pipeline::Pipeline;
 use crate::report::say;
+use crate::server_set::ServerPlace;
 
 // What a `SET` argument leaves unsaid.
 #[derive(Clone, Copy, Default, clap::Args)]
@@ -22,11 +24,24 @@ pub struct PlaceFlags {
     /// bitset, bitset-longs or redis-bitmap. KEYS says how keys became bytes, such as utf8
     #[arg(id = "as", long = "as", value_name = "FORMAT[:KEYS]", help_heading = None::<&str>)]
     pub format: Option<Format>,
+
+    /// Spread a new set on a server over N keys, and so over a cluster's primaries
+    #[arg(long, value_name = "N", value_parser = parts, help_heading = None::<&str>)]
+    pub parts: Option<usize>,
+}
+
+fn parts(text: &str) -> Result<usize, String> {
+    let count = text.parse().ok().filter(|count| (1..=MOST_PARTS).contains(count));
+    count.ok_or(format!("expected a number from 1 to {MOST_PARTS}"))
 }
 
 /// The one place that knows what forms a `SET` can take.
 pub fn locate(address: &Path, flags: &PlaceFlags) -> Result<Box<dyn Place>> {
     ensure!(address.as_os_str() != "-", "a set is a file, and can't be standard input or output");
+    if Address::is_meant(address.as_os_str().as_encoded_bytes()) {
+        return Ok(Box::new(ServerPlace::new(address, flags)?));
+    }
+    ensure!(flags.parts.is_none(), "{}: --parts is for a set on a server", address.display());
     match flags.format {
         None => Ok(Box::new(SetFile::new(address))),
         Some(format) => bail!("{}: a {format} file can't be opened", address.display()),
@@ -80,7 +95,7 @@ impl Request<'_> {
                 ..self.read.records.clone()
             };
             let mut pipeline = Pipeline::with_records(self.read, &records)?;
-            pipeline.saved_set = (!records.raw).then(|| self.address.display().to_string());
+            pipeline.saved_set = (!records.raw).then(|| place.to_string());
             if let Some(path) = place.path() {
                 pipeline.keep_apart_from(path)?;
             }

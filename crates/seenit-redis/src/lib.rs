@@ -38,7 +38,7 @@ pub use address::Address;
 pub use error::{Error, Result};
 pub use journal::{Journal, Trust};
 pub use layout::{Layout, Spec, Store};
-pub use parts::{MOST_PARTS, part_of};
+pub use parts::{MOST_PARTS, key_of, part_of};
 pub use read::Size;
 pub use rebuild::Rebuild;
 pub use redis;

@@ -72,6 +72,17 @@ pub trait Ledger: Sync {
         usize::MAX
     }
 
+    /// Hears, before any batch, that the records of new keys will be printed, and whether to a file,
+    /// where a kill can't take them back. A set whose staged keys count at once for other workers
+    /// starts a journal and returns `true`. It then wants commits as the run goes.
+    ///
+    /// # Errors
+    ///
+    /// If the journal can't be kept.
+    fn hold_claims(&self, _is_written_to_file: bool) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Sorts a batch's keys into lanes. Batches may be dealt at once and in any order.
     fn deal(&self, _batch: &KeyBatch, _hands: &mut Vec<Hand>) {}
 

@@ -45,7 +45,10 @@ pub use error::{Error, Result};
 pub use file::link_target;
 pub use late::Late;
 pub use ledger::{Commit, Ledger, Verdict};
-pub use set::{Access, Info, MOST_SAVED_KEY_BYTES, Operation, Options, Pace, Place, Set};
+pub use set::{
+    Access, Info, MOST_SAVED_KEY_BYTES, Operation, Options, Pace, Place, Set, check_range,
+    check_shrinkage,
+};
 pub use set_file::SetFile;
 pub use settings::Settings;
 pub use tape::{Scratch, TapeReader, TapeWriter};

@@ -1,5 +1,6 @@
 //! The interface between the commands and a lasting set, whatever its kind and wherever it lives.
 
+use std::any::Any;
 use std::fmt::Display;
 use std::ops::{ControlFlow, RangeInclusive};
 use std::path::Path;
@@ -8,7 +9,7 @@ use std::time::{Duration, SystemTime};
 
 use seenit::{AsKey, Key, KeyBatch, KeyRules};
 
-use crate::{Error, Ledger, Limits, Result, Settings, Verdict};
+use crate::{Commit, Error, Ledger, Limits, Result, Settings, Verdict};
 
 /// The longest key that a set in a file takes.
 pub const MOST_SAVED_KEY_BYTES: usize = 1 << 20;
@@ -111,8 +112,15 @@ pub struct Info {
     pub current_rate: Option<f64>,
 }
 
+impl Info {
+    /// The state of a set that another crate keeps.
+    pub fn new(keys: u64, bytes: u64, current_rate: Option<f64>) -> Self {
+        Self { keys, bytes, current_rate }
+    }
+}
+
 /// Where a set lives. It shows as messages should name it.
-pub trait Place: Display + Send + Sync {
+pub trait Place: Any + Display + Send + Sync {
     /// Opens the set. Any access but [`Access::Read`] waits until no one else is writing.
     ///
     /// # Errors
@@ -167,6 +175,15 @@ pub trait Set: Ledger + Send {
     /// If the set is a filter, or can't be read.
     fn list(&self, visit: &mut dyn FnMut(Key<'_>) -> ControlFlow<()>) -> Result<()>;
 
+    /// As [`list`](Self::list), but in whatever order is quickest, and a key may come twice.
+    ///
+    /// # Errors
+    ///
+    /// As for `list`.
+    fn scan(&self, visit: &mut dyn FnMut(Key<'_>) -> ControlFlow<()>) -> Result<()> {
+        self.list(visit)
+    }
+
     /// Stages and confirms a range of integers, and returns how many were new. No batch may be
     /// in flight.
     ///
@@ -188,6 +205,41 @@ impl dyn Set {
     /// If the set was not opened at [`Pace::Live`], and a verdict is late.
     pub fn judge<K: AsKey>(&mut self, keys: &[K]) -> Result<Vec<bool>> {
         self.absent(keys)
+    }
+
+    /// Stages every key that `source` visits, as it is, and commits. Returns how many there were.
+    ///
+    /// # Errors
+    ///
+    /// If the source fails, or the set can't take the keys.
+    pub fn fill_from(
+        &self,
+        source: impl FnOnce(&mut dyn FnMut(Key<'_>) -> ControlFlow<()>) -> Result<()>,
+    ) -> Result<u64> {
+        let (mut batch, mut keys, mut outcome) = (KeyBatch::default(), 0, Ok(()));
+        let mut has_late = false;
+        let mut flush = |batch: &mut KeyBatch| -> Result<()> {
+            let verdicts = self.stage_all(batch)?;
+            self.confirm(batch, &verdicts)?;
+            has_late |= verdicts.iter().any(|verdict| verdict.is_late());
+            keys += batch.len() as u64;
+            batch.clear_keys();
+            batch.bytes.clear();
+            Ok(())
+        };
+        source(&mut |key| {
+            batch.push(key);
+            if batch.len() >= 4 * BATCH_KEYS || batch.bytes.len() >> 18 > 0 {
+                outcome = flush(&mut batch);
+            }
+            if outcome.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        })?;
+        outcome.and_then(|()| flush(&mut batch))?;
+        if has_late {
+            self.settle()?;
+            self.confirm_held(u64::MAX)?;
+        }
+        self.commit(Commit::Last).map(|_| keys)
     }
 
     fn absent<K: AsKey>(&self, keys: &[K]) -> Result<Vec<bool>> {
@@ -266,7 +318,11 @@ pub(crate) fn check_key_lengths(path: &Path, batch: &KeyBatch, longest: usize) -
 }
 
 /// Refuses a range that would take hours, which is more likely a slip than a wish.
-pub(crate) fn check_range(path: &Path, access: Access, range: &RangeInclusive<u64>) -> Result<()> {
+///
+/// # Errors
+///
+/// Also if the access is not one that adds.
+pub fn check_range(path: &Path, access: Access, range: &RangeInclusive<u64>) -> Result<()> {
     if matches!(access, Access::Read | Access::Remove) {
         Err(Error::unsuited(path, "the set was not opened for adding"))
     } else if range.end().saturating_sub(*range.start()) >> 40 > 0 {
@@ -277,7 +333,11 @@ pub(crate) fn check_range(path: &Path, access: Access, range: &RangeInclusive<u6
 }
 
 /// Refuses a rebuilt set that has lost most of its keys.
-pub(crate) fn check_shrinkage(path: &Path, old_keys: u64, new_keys: u64) -> Result<()> {
+///
+/// # Errors
+///
+/// If it has under half.
+pub fn check_shrinkage(path: &Path, old_keys: u64, new_keys: u64) -> Result<()> {
     if new_keys >= old_keys.div_ceil(2) {
         return Ok(());
     }

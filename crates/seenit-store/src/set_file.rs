@@ -57,20 +57,7 @@ impl SetFile {
         asked: &Settings,
     ) -> Result<Settings> {
         let made = old.map_or(*asked, |old| old.header.settings);
-        let settings = made.overridden_by(asked);
-        let objection = match (access, made.contradiction(asked)) {
-            (Access::Rebuild { force: false }, Some(why)) => {
-                Some(format!("{why}; add --force to rebuild it that way"))
-            }
-            (Access::Remove, None) if made.rate.is_some() => Some(
-                "a Bloom filter can't forget a key, since keys share its bits; rebuild it from \
-                 the keys that stay, or use an exact set"
-                    .into(),
-            ),
-            (Access::Rebuild { .. }, _) | (_, None) => settings.flaw().map(String::from),
-            (_, why) => why,
-        };
-        objection.map_or(Ok(settings), |why| Err(Error::unsuited(&self.0, why)))
+        made.for_access(access, asked).map_err(|why| Error::unsuited(&self.0, why))
     }
 }
 

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use seenit::{FilterSpec, KeyRules};
 
+use crate::Access;
 use crate::window::GENERATIONS;
 
 /// A growing filter's first layer. A smaller one would add layers to ask, and a larger one bytes
@@ -66,6 +67,28 @@ impl Settings {
             let made = made.map_or("without it".into(), |made| format!("with {flag}{made}"));
             Some(format!("{flag}{asked} contradicts the set, which was made {made}"))
         })
+    }
+
+    /// The settings that a set made with these has, once it is opened with those `asked` for.
+    ///
+    /// # Errors
+    ///
+    /// The reason, if it can't be opened so.
+    pub fn for_access(&self, access: Access, asked: &Settings) -> Result<Settings, String> {
+        let settings = self.overridden_by(asked);
+        let objection = match (access, self.contradiction(asked)) {
+            (Access::Rebuild { force: false }, Some(why)) => {
+                Some(format!("{why}; add --force to rebuild it that way"))
+            }
+            (Access::Remove, None) if self.rate.is_some() => Some(
+                "a Bloom filter can't forget a key, since keys share its bits; rebuild it from \
+                 the keys that stay, or use an exact set"
+                    .into(),
+            ),
+            (Access::Rebuild { .. }, _) | (_, None) => settings.flaw().map(String::from),
+            (_, why) => why,
+        };
+        objection.map_or(Ok(settings), Err)
     }
 
     /// These settings, with whatever `asked` sets.

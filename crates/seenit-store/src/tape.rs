@@ -34,6 +34,11 @@ impl Scratch {
         Self(Arc::new(Shared { dir, extent, file: OnceLock::new(), end: AtomicU64::new(0) }))
     }
 
+    /// The folder for temporary files.
+    pub fn dir(&self) -> &std::path::Path {
+        &self.0.dir
+    }
+
     /// An empty tape.
     pub fn tape(&self) -> TapeWriter {
         let first = self.claim_extent();

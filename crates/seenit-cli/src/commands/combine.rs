@@ -1,6 +1,6 @@
 //! `union`, `intersect` and `diff`, which differ in one word.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use seenit_store::{Operation, Place};
@@ -9,10 +9,11 @@ use crate::flags::ResourceFlags;
 use crate::output::Output;
 use crate::report::Report;
 use crate::saved::{PlaceFlags, locate, options};
+use crate::server_set::combine;
 
 #[derive(clap::Args)]
 pub struct Combine {
-    /// The sets' files, two or more
+    /// The sets, two or more: files, or redis://HOST:PORT/DB#NAME
     #[arg(value_name = "SET", required = true, num_args = 2..)]
     sets: Vec<PathBuf>,
 
@@ -30,12 +31,11 @@ pub struct Combine {
 impl Combine {
     pub fn run(self, operation: Operation) -> Result<()> {
         let report = Report::new(&self.resources, None);
-        let locate = |address: &Path| locate(address, &self.place);
-        let sets = self.sets.iter().map(|address| locate(address)).collect::<Result<Vec<_>>>()?;
-        let others: Vec<&dyn Place> = sets[1..].iter().map(Box::as_ref).collect();
-        let target = self.output.as_deref().map(locate).transpose()?;
-        let keys =
-            sets[0].combine(operation, &others, target.as_deref(), &options(&self.resources)?)?;
+        let source = |address: &PathBuf| locate(address, &PlaceFlags { parts: None, ..self.place });
+        let sets = self.sets.iter().map(source).collect::<Result<Vec<_>>>()?;
+        let sets: Vec<&dyn Place> = sets.iter().map(Box::as_ref).collect();
+        let target = self.output.as_deref().map(|to| locate(to, &self.place)).transpose()?;
+        let keys = combine(operation, &sets, target.as_deref(), &options(&self.resources)?)?;
         if target.is_none() {
             Output::open(None)?.write(format!("{keys}\n").as_bytes())?;
         }

@@ -1,20 +1,16 @@
 //! `seenit convert`.
 
-use std::ops::ControlFlow::{Break, Continue};
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use seenit::foreign::Format;
-use seenit::{Key, KeyBatch};
-use seenit_store::{Access, Commit, Operation, Options, Pace, Place, Set, Settings};
+use seenit_store::{Access, Operation, Options, Pace, Place, Set, Settings};
 
 use crate::flags::ResourceFlags;
 use crate::report::Report;
 use crate::saved::{PlaceFlags, locate, options};
+use crate::server_set::combine;
 use crate::sets::SetFlags;
-
-const BATCH_KEYS: usize = 1 << 14;
-const BATCH_BYTES: usize = 1 << 18;
 
 #[derive(clap::Args)]
 pub struct Convert {
@@ -43,8 +39,8 @@ pub struct Convert {
 impl Convert {
     pub fn run(self) -> Result<()> {
         let report = Report::new(&self.resources, None);
-        let source = locate(&self.source, &self.place)?;
-        let target = locate(&self.target, &PlaceFlags { format: self.to })?;
+        let source = locate(&self.source, &PlaceFlags { parts: None, ..self.place })?;
+        let target = locate(&self.target, &PlaceFlags { format: self.to, ..self.place })?;
         let options = options(&self.resources)?;
         let is_whole = |made: Settings| made.rate.is_some() || made.window.is_some();
         let keys = if source.settings()?.is_some_and(is_whole) {
@@ -54,7 +50,7 @@ impl Convert {
                 "{source}: a filter or a window is copied as it is; leave out --approx, \
                  --capacity and --window"
             );
-            source.combine(Operation::Union, &[], Some(&*target), &options)?
+            combine(Operation::Union, &[&*source], Some(&*target), &options)?
         } else {
             self.copy_keys(&*source, &*target, options)?
         };
@@ -75,34 +71,7 @@ impl Convert {
             settings.contradiction(&target.settings()).is_none(),
             "{to}: is a set of another kind, or with other key rules; delete it first"
         );
-
-        let (mut batch, mut keys, mut outcome) = (KeyBatch::default(), 0, Ok(()));
-        let mut has_late = false;
-        let mut flush = |batch: &mut KeyBatch| {
-            let verdicts = target.stage_all(batch)?;
-            target.confirm(batch, &verdicts)?;
-            has_late |= verdicts.iter().any(|verdict| verdict.is_late());
-            keys += batch.len() as u64;
-            batch.clear_keys();
-            batch.bytes.clear();
-            seenit_store::Result::<()>::Ok(())
-        };
-        source.list(&mut |key| {
-            push(&mut batch, key);
-            if batch.len() < BATCH_KEYS && batch.bytes.len() < BATCH_BYTES {
-                return Continue(());
-            }
-            outcome = flush(&mut batch);
-            if outcome.is_ok() { Continue(()) } else { Break(()) }
-        })?;
-        outcome.and_then(|()| flush(&mut batch))?;
-        drop(source);
-        if has_late {
-            target.settle()?;
-            target.confirm_held(u64::MAX)?;
-        }
-        target.commit(Commit::Last)?;
-        Ok(keys)
+        Ok(target.fill_from(move |visit| source.scan(visit))?)
     }
 
     fn target_settings(&self, source: &dyn Set) -> Result<Settings> {
@@ -117,17 +86,5 @@ impl Convert {
                 Settings { rules, capacity: asked.rate.and(Some(capacity)), ..asked }
             }
         })
-    }
-}
-
-#[inline]
-fn push(batch: &mut KeyBatch, key: Key) {
-    match key {
-        Key::Int(int) => batch.push_int(int),
-        Key::Bytes(text) => {
-            let start = batch.bytes.len() as u32;
-            batch.bytes.extend_from_slice(text);
-            batch.extend_from_ranges(std::iter::once(start..batch.bytes.len() as u32));
-        }
     }
 }

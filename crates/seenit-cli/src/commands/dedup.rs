@@ -17,7 +17,8 @@ pub struct Dedup {
     #[arg(long)]
     repeats: bool,
 
-    /// Also skip the keys in this saved set, and add the new ones to it. It is created if need be
+    /// Also skip the keys in this set, a file or redis://HOST:PORT/DB#NAME, and add the new ones
+    /// to it. It is created if need be
     #[arg(long, value_name = "SET")]
     set: Option<PathBuf>,
 
@@ -52,6 +53,7 @@ impl Dedup {
 
     fn once(&self, wanted: Verdict) -> Result<(Pipeline, Tally)> {
         ensure!(self.place.format.is_none(), "--as names the format of --set, which is missing");
+        ensure!(self.place.parts.is_none(), "--parts spreads the set of --set, which is missing");
         let pipeline = Pipeline::new(&self.read)?;
         let set = self.kind.open(pipeline.budget())?;
         let mut output = Output::open(self.output.as_deref())?;

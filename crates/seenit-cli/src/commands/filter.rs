@@ -10,7 +10,7 @@ use crate::saved::{PlaceFlags, Request, open_output};
 
 #[derive(clap::Args)]
 pub struct Filter {
-    /// The set's file
+    /// The set: a file, or redis://HOST:PORT/DB#NAME
     set: PathBuf,
 
     #[command(flatten)]

@@ -16,7 +16,7 @@ use crate::saved::{PlaceFlags, locate, open_output, options};
 
 #[derive(clap::Args)]
 pub struct Has {
-    /// The set's file
+    /// The set: a file, or redis://HOST:PORT/DB#NAME
     set: PathBuf,
 
     #[command(flatten)]

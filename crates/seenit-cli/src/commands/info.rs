@@ -10,7 +10,7 @@ use crate::saved::{PlaceFlags, locate, open_output, options};
 
 #[derive(clap::Args)]
 pub struct Info {
-    /// The set's file
+    /// The set: a file, or redis://HOST:PORT/DB#NAME
     set: PathBuf,
 
     #[command(flatten)]
@@ -33,6 +33,11 @@ impl Info {
     }
 }
 
+/// A server's own filter may not tell its rate.
+fn is_known(rate: &f64) -> bool {
+    !rate.is_nan()
+}
+
 fn json(settings: Settings, size: Size) -> String {
     let Settings { rate, capacity, window, rules, raw } = settings;
     let fields = [
@@ -44,7 +49,7 @@ fn json(settings: Settings, size: Size) -> String {
         ("raw", Some(raw.to_string())),
         ("window_seconds", window.map(|span| span.as_secs_f64().to_string())),
         ("capacity", capacity.map(|keys| keys.to_string())),
-        ("rate", rate.map(|rate| format!("{rate:e}"))),
+        ("rate", rate.filter(is_known).map(|rate| format!("{rate:e}"))),
         ("current_rate", size.current_rate.map(|rate| format!("{rate:e}"))),
     ];
     let fields =
@@ -63,7 +68,7 @@ fn table(settings: Settings, size: Size) -> String {
         ("key rules", Some(if flags.is_empty() { "none".into() } else { flags.join(" ") })),
         ("window", window.map(|span| humantime::format_duration(span).to_string())),
         ("capacity", rate.map(|_| capacity.map_or("grows".into(), |keys| keys.to_string()))),
-        ("promised rate", rate.map(|rate| format!("{rate:.2e}"))),
+        ("promised rate", rate.filter(is_known).map(|rate| format!("{rate:.2e}"))),
         ("current rate", size.current_rate.map(|rate| format!("{rate:.2e}"))),
     ];
     rows.into_iter().filter_map(|(name, value)| Some(format!("{name:15}{}\n", value?))).collect()

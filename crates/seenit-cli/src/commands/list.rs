@@ -16,7 +16,7 @@ const PIECE: usize = 256 << 10;
 
 #[derive(clap::Args)]
 pub struct List {
-    /// The set's file
+    /// The set: a file, or redis://HOST:PORT/DB#NAME
     set: PathBuf,
 
     #[command(flatten)]

@@ -11,7 +11,7 @@ use crate::sets::SetFlags;
 
 #[derive(clap::Args)]
 pub struct Rebuild {
-    /// The set's file
+    /// The set: a file, or redis://HOST:PORT/DB#NAME
     set: PathBuf,
 
     #[command(flatten)]

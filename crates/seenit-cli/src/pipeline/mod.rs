@@ -120,12 +120,14 @@ impl Pipeline {
         mut output: Output,
         is_held: bool,
     ) -> Result<Tally> {
-        let keeping = match (is_held, self.is_live()) {
+        let file = output.file_to_sync()?;
+        let has_journal = wanted == Verdict::NEW && set.hold_claims(file.is_some() && !is_held)?;
+        let keeping = match (is_held, self.is_live() || has_journal) {
             (true, _) => Keeping::AllOrNothing,
             (false, false) => Keeping::WhatWasDone,
             (false, true) => Keeping::AsItGoes,
         };
-        let keeper = Keeper::new(set, keeping, output.file_to_sync()?);
+        let keeper = Keeper::new(set, keeping, file);
         keeper.oversee(&self.feed.stopped, || {
             let tally = self.run(set, Some(self.printer(wanted, &mut output)?), Some(&keeper))?;
             output.finish().map(|()| tally)

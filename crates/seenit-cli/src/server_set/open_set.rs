@@ -1,0 +1,149 @@
+//! A set on a server that is open for reading, adding or removing.
+
+use std::ops::{ControlFlow, RangeInclusive};
+use std::sync::OnceLock;
+
+use indicatif::HumanCount;
+use seenit::{Hand, Key, KeyBatch, Memory};
+use seenit_redis::{Action, Answer, Journal, RedisSet, SetKey, Trust};
+use seenit_store::{
+    Access, Commit, Info, Ledger, MOST_SAVED_KEY_BYTES, Options, Place, Result, Set, Settings,
+    Verdict,
+};
+
+use super::combine::Workbench;
+use super::{add_range, blame};
+
+pub struct OpenSet {
+    key: SetKey,
+    set: RedisSet,
+    settings: Settings,
+    access: Access,
+    options: Options,
+    /// Present if the records of new keys are printed.
+    journal: OnceLock<Journal>,
+}
+
+impl OpenSet {
+    pub fn new(
+        key: SetKey,
+        set: RedisSet,
+        settings: Settings,
+        access: Access,
+        options: &Options,
+    ) -> Self {
+        Self { key, set, settings, access, options: options.clone(), journal: OnceLock::new() }
+    }
+
+    fn named<T>(&self, outcome: seenit_redis::Result<T>) -> Result<T> {
+        outcome.map_err(blame(self.key.address()))
+    }
+
+    fn notice(&self, message: std::fmt::Arguments) {
+        (self.options.notice)(format!("{}: {message}", self.key.address()));
+    }
+
+    fn with_journal(&self, work: impl FnOnce(&Journal) -> seenit_redis::Result<()>) -> Result<()> {
+        self.named(self.journal.get().map_or(Ok(()), work))
+    }
+}
+
+impl Ledger for OpenSet {
+    /// A longer key could be neither listed nor copied to a file.
+    fn longest_key(&self) -> usize {
+        if self.access == Access::Add { MOST_SAVED_KEY_BYTES } else { usize::MAX }
+    }
+
+    fn hold_claims(&self, is_written_to_file: bool) -> Result<bool> {
+        let trust = if is_written_to_file { Trust::Confirmed } else { Trust::Committed };
+        let folder = self.named(Journal::usual_folder())?;
+        let memory = Memory::capped(self.options.limits.staging_bytes);
+        let journal = self.named(Journal::open(&folder, &self.key, trust, &memory))?;
+        if journal.owed() > 0 && self.info()?.keys == 0 {
+            self.named(journal.forgive())?;
+        }
+        if journal.owed() > 0 {
+            self.notice(format_args!(
+                "an earlier run claimed {} keys and may not have printed them; those in this input \
+                 are printed now, and may repeat (the journal is in {})",
+                HumanCount(journal.owed()),
+                folder.display()
+            ));
+        }
+        Ok(self.journal.set(journal).is_ok())
+    }
+
+    fn stage(
+        &self,
+        _: usize,
+        batch: &KeyBatch,
+        _: &[Hand],
+        verdicts: &mut [Verdict],
+    ) -> Result<()> {
+        let mut answers = vec![Answer::Present; batch.len()];
+        self.named(match (self.journal.get(), self.access) {
+            (Some(journal), _) => journal.claim(&self.set, batch, &mut answers),
+            (None, Access::Add) => self.set.apply(Action::Add, batch, &mut answers),
+            (None, Access::Remove) => self.set.apply(Action::Remove, batch, &mut answers),
+            (None, _) => self.set.apply(Action::Ask, batch, &mut answers),
+        })?;
+        // A record in doubt is printed: as new, or else by --repeats as seen.
+        let (prints_new, mut unsure) = (self.journal.get().is_some(), 0);
+        for (verdict, answer) in verdicts.iter_mut().zip(answers) {
+            unsure += u64::from(answer == Answer::Unsure);
+            *verdict =
+                ((answer == Answer::Absent) | (prints_new & (answer == Answer::Unsure))).into();
+        }
+        match (HumanCount(unsure), prints_new) {
+            (HumanCount(0), _) => {}
+            (count, true) => self.notice(format_args!(
+                "a reply was lost, so {count} records that may repeat are printed rather than dropped"
+            )),
+            (count, false) => self.notice(format_args!(
+                "a reply was lost and the keys were sent again, so {count} count as seen that may \
+                 not have been"
+            )),
+        }
+        Ok(())
+    }
+
+    fn confirm(&self, _: &KeyBatch, _: &[Verdict]) -> Result<()> {
+        self.with_journal(Journal::confirm)
+    }
+
+    fn commit(&self, _: Commit) -> Result<bool> {
+        self.with_journal(Journal::commit).map(|()| true)
+    }
+}
+
+impl Set for OpenSet {
+    fn settings(&self) -> Settings {
+        self.settings
+    }
+
+    fn access(&self) -> Access {
+        self.access
+    }
+
+    fn info(&self) -> Result<Info> {
+        let size = self.named(self.set.size())?;
+        Ok(Info::new(size.keys, size.bytes, size.current_rate))
+    }
+
+    /// A server gives its keys in no order, and may give one twice. A temporary set mends both.
+    fn list(&self, visit: &mut dyn FnMut(Key<'_>) -> ControlFlow<()>) -> Result<()> {
+        let bench = Workbench::new(&self.options)?;
+        let sorted = bench.copy_keys(self, "sorted", false)?.open(Access::Read, &bench.options)?;
+        // The open file needs no name, and then no signal can leave it behind.
+        drop(bench);
+        sorted.list(visit)
+    }
+
+    fn scan(&self, visit: &mut dyn FnMut(Key<'_>) -> ControlFlow<()>) -> Result<()> {
+        self.named(self.set.scan(|batch| batch.iter().try_for_each(&mut *visit)))
+    }
+
+    fn add_range(&self, range: RangeInclusive<u64>) -> Result<u64> {
+        add_range(self, self.key.address(), range)
+    }
+}
