@@ -16,6 +16,9 @@ fn load(loader: &Loader, args: &[Arg]) -> Result<(), String> {
     let redisbloom = commands::register(loader)?;
     config::register(loader, args, redisbloom)?;
     // Last, since a server that has our types would call into a module that failed to load.
+    if redisbloom {
+        loader.add_redisbloom_types()?;
+    }
     loader.add_data_types()
 }
 

@@ -1,6 +1,7 @@
 """Runs every test on each server in SEENIT_TEST_SERVERS. `scripts/test-module` sets that up."""
 
 import os
+import re
 
 import pytest
 from harness import MODULE, Server
@@ -23,8 +24,10 @@ def start(request, tmp_path):
     for server in servers:
         server.kill()
     for server in servers:
+        # RedisBloom's own AOF has the adds that a full filter refused.
+        log = re.sub(".*AOF-loading-client: '-ERR non scaling filter is full.*", "", server.log())
         for symptom in ("panicked", "BUG REPORT", "== CRITICAL =="):
-            assert symptom not in server.log(), server.log()
+            assert symptom not in log, log
 
 
 @pytest.fixture

@@ -95,4 +95,4 @@ def test_acls_guard_keys_and_categories(server):
     server.ok("ACL SETUSER user -@all +@read +@bloom")
     assert (client("SEEN.HAS own a"), client("BF.INFO own")[:9]) == ([1], "WRONGTYPE")
     assert client("SEEN.ADD own b").startswith("NOPERM")
-    assert [len(server("ACL CAT", name)) for name in ("seen", "bloom", "cuckoo", "topk")] == [14, 10, 13, 7]
+    assert [len(server("ACL CAT", name)) for name in ("seen", "bloom", "cuckoo", "topk")] == [17, 10, 13, 7]

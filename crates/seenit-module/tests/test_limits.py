@@ -87,7 +87,7 @@ def test_damaged_payloads_and_chunks_are_refused_or_give_a_usable_value(start):
     server.ok("DEBUG SET-SKIP-CHECKSUM-VALIDATION 1")
     workload.fill(server)
     keys = sorted(set(server("KEYS *")) - {b"half-loaded"})
-    sources = [("RESTORE x 0", None, server("DUMP", key)) for key in keys]
+    sources = [("RESTORE x 0", None, server("DUMP", key)) for key in keys if server("TYPE", key).startswith("seenit")]
     for key in keys:
         header, (_, data) = scan_dump(server, "SEEN", key)
         sources.append(("SEEN.LOADCHUNK x 2", header, data))

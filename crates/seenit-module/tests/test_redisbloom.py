@@ -2,12 +2,12 @@
 
 import itertools
 import json
-from pathlib import Path
 
 import pytest
 from harness import Client, Error, items, scan_dump
+from workload import REDISBLOOM
 
-TRANSCRIPT = Path(__file__).parent / "data" / "redisbloom-transcript.jsonl"
+TRANSCRIPT = REDISBLOOM / "transcript.jsonl"
 
 
 def raw(text):

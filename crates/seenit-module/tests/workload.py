@@ -1,11 +1,21 @@
 """One key of every kind, in every state that a key can be in."""
 
+import json
+from pathlib import Path
+
 from harness import Error, items, scan_dump
 
+REDISBLOOM = Path(__file__).parent / "data" / "redisbloom"
 ITEMS = items("user:", 300) + items("", 300, start=10**12) + ["", "\r\n"]
 # A century, so that no test sees these windows forget.
 LONG = 3e9
 SEEN_KEYS = ["set", "bloom", "fixed", "window", "rough-window", "union", "set-rebuilding", "bloom-rebuilding"]
+
+
+def recorded_pieces(key):
+    """What RedisBloom's SCANDUMP gave."""
+    lines = (REDISBLOOM / f"{key}.jsonl").read_text().splitlines()
+    return [(piece["iter"], bytes.fromhex(piece["hex"])) for piece in map(json.loads, lines)]
 
 
 def fill(server):
@@ -28,7 +38,11 @@ def fill(server):
     server("SEEN.INTER empty set missing")
     server("EXPIRE set 1000000000")
 
-    tokens = {key: server("SEEN.REBUILD", key, "BEGIN") for key in ("set-rebuilding", "bloom-rebuilding")}
+    for key, source in [("imported-bloom", "bf-scaled"), ("imported-rebuilding", "bf-plain"), ("imported-cuckoo", "cf-scaled")]:
+        for piece in recorded_pieces(source):
+            server.ok(f"{source[:2]}.LOADCHUNK", key, *piece)
+
+    tokens = {key: server("SEEN.REBUILD", key, "BEGIN") for key in ("set-rebuilding", "bloom-rebuilding", "imported-rebuilding")}
     for key, token in tokens.items():
         server("SEEN.REBUILD", key, "ADD", token, *ITEMS[:100])
         server("SEEN.ADD", key, *ITEMS[100:200])

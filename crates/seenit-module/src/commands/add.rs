@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 use std::time::Duration;
 
-use seenit::{Error, Stopped, Window};
+use seenit::{Error, Seen, Stopped, Window};
 
 use super::{NOT_FOUND, rebuild};
 use crate::server::{self, Item, Refusal, Reply, Word, WriteKey};
@@ -108,7 +108,7 @@ fn add_live<S: Member>(
     (refused, change)
 }
 
-fn add_window<S: Member>(
+fn add_window<S: Seen>(
     window: &mut Window<S>,
     items: &[impl Item],
     new: &mut [bool],

@@ -2,13 +2,15 @@
 
 use std::ffi::CStr;
 
-use seenit::{Bloom, Error, FilterSpec};
+use seenit::foreign::redisbloom::{BadPiece, BloomChain};
+use seenit::{Bloom, Error, FilterSpec, Seen};
 
 use super::add::{self, Refused};
-use super::{NOT_FOUND, UNKNOWN_ARGUMENT, dump, found, not_created, read_or_absent};
+use super::dump::{self, Fault};
+use super::{NOT_FOUND, UNKNOWN_ARGUMENT, found, import, not_created, read_or_absent};
 use crate::config::{self, MAX_EXPANSION, MAX_RATE};
 use crate::server::{self, Arg, Call, Command, Outcome, Refusal, Reply, Word, WriteKey};
-use crate::value::{Family, Value};
+use crate::value::{AnyBloom, Family, Value};
 
 pub const COMMANDS: &[Command] = &[
     command!(c"bf.add" => add_one, Add, 3, ["key", "item"],
@@ -50,11 +52,30 @@ fn allowed_rate(rate: f64) -> Option<f64> {
 /// Replicas are told every setting, as their defaults may differ.
 fn create(key: &mut WriteKey<'_>, spec: FilterSpec) -> Result<(), Refusal> {
     let filter = Bloom::from_spec(spec, server::memory()).map_err(|error| not_created(&error))?;
-    key.set(Value::bloom(filter));
+    key.set(Value::bloom(AnyBloom::Own(filter)));
     let (rate, capacity) = (Word::Float(spec.rate), Word::Int(spec.capacity));
     let words = [rate, capacity, Word::Text("EXPANSION"), Word::Int(spec.growth.into())];
     key.replicate(c"bf.reserve", c"BF.RESERVE", &words);
     Ok(())
+}
+
+/// Whether these are the arguments of a reserve as [`create`] spells it.
+fn is_spelled_by_us(args: &[Arg], rate: f64) -> bool {
+    matches!(args, [_, digits, _, word, _]
+        if word.bytes() == b"EXPANSION" && digits.bytes() == format!("{rate:e}").as_bytes())
+}
+
+#[cold]
+fn create_as_redisbloom(key: &mut WriteKey<'_>, spec: FilterSpec) -> Result<(), Refusal> {
+    let chain =
+        BloomChain::from_spec(spec, server::memory()).map_err(|error| not_created(&error))?;
+    import::create(key, c"bf.reserve", Value::bloom(AnyBloom::Imported(chain)));
+    Ok(())
+}
+
+/// The largest `EXPANSION`. RedisBloom 2.8 has no limit, and its stream is not refused.
+fn most_growth(call: &Call) -> u64 {
+    if call.must_obey() { u32::MAX.into() } else { MAX_EXPANSION }
 }
 
 fn reserve(call: &mut Call, args: &[Arg]) -> Outcome {
@@ -74,7 +95,7 @@ fn reserve(call: &mut Call, args: &[Arg]) -> Outcome {
                 Some(words.next().ok_or(c"ERR no expansion")?.int().ok_or(c"ERR bad expansion")?);
         } else if word.is("NONSCALING") {
             fixed = true;
-        } else {
+        } else if !call.must_obey() {
             return Err(UNKNOWN_ARGUMENT.into());
         }
     }
@@ -84,7 +105,7 @@ fn reserve(call: &mut Call, args: &[Arg]) -> Outcome {
         return Err(c"Nonscaling filters cannot expand".into());
     }
     let growth = if fixed { 0 } else { expansion.unwrap_or(default) };
-    if !(0..=MAX_EXPANSION as i64).contains(&growth) {
+    if !(0..=most_growth(call) as i64).contains(&growth) {
         return Err(c"ERR expansion must be in the range [0, 32768]".into());
     }
 
@@ -92,7 +113,11 @@ fn reserve(call: &mut Call, args: &[Arg]) -> Outcome {
     if let Some(value) = key.value()? {
         return Err(value.taken(Family::Bloom));
     }
-    create(&mut key, FilterSpec { growth: growth as u32, ..FilterSpec::fixed(capacity, rate) })?;
+    let spec = FilterSpec { growth: growth as u32, ..FilterSpec::fixed(capacity, rate) };
+    match key.must_obey() && !is_spelled_by_us(args, rate) {
+        true => create_as_redisbloom(&mut key, spec)?,
+        false => create(&mut key, spec)?,
+    }
     Ok(Reply::OK)
 }
 
@@ -109,7 +134,10 @@ fn add_to(
     match key.value()? {
         Some(Value::Bloom(_)) => {}
         Some(other) => return Err(other.mismatch()),
-        None => create(&mut key, spec().ok_or(NOT_FOUND)?)?,
+        None => {
+            let create = if key.must_obey() { create_as_redisbloom } else { create };
+            create(&mut key, spec().ok_or(NOT_FOUND)?)?;
+        }
     }
     add::add(&mut key, items, new, None, EVENT)
 }
@@ -146,24 +174,22 @@ fn add_many(call: &mut Call, args: &[Arg]) -> Outcome {
 }
 
 fn insert(call: &mut Call, args: &[Arg]) -> Outcome {
+    const OPTIONS: [&str; 6] =
+        ["ITEMS", "CAPACITY", "ERROR", "EXPANSION", "NOCREATE", "NONSCALING"];
     let (mut spec, mut creates, mut fixed, mut words) = (default_spec(), true, false, &args[1..]);
     loop {
         let mut next = || words.split_off_first().ok_or(Refusal::Arity);
-        let word = next()?;
-        if word.is("ITEMS") {
-            break;
-        } else if word.is("CAPACITY") {
-            spec.capacity = next()?.int_in(1..).ok_or(c"Bad capacity")?;
-        } else if word.is("ERROR") {
-            spec.rate = next()?.float().and_then(allowed_rate).ok_or(c"Bad error rate")?;
-        } else if word.is("EXPANSION") {
-            spec.growth = next()?.int_in(..=MAX_EXPANSION).ok_or(c"Bad expansion")? as u32;
-        } else if word.is("NOCREATE") {
-            creates = false;
-        } else if word.is("NONSCALING") {
-            fixed = true;
-        } else {
-            return Err(UNKNOWN_ARGUMENT.into());
+        match import::option(call, next()?, &OPTIONS).ok_or(UNKNOWN_ARGUMENT)? {
+            "CAPACITY" => spec.capacity = next()?.int_in(1..).ok_or(c"Bad capacity")?,
+            "ERROR" => {
+                spec.rate = next()?.float().and_then(allowed_rate).ok_or(c"Bad error rate")?
+            }
+            "EXPANSION" => {
+                spec.growth = next()?.int_in(..=most_growth(call)).ok_or(c"Bad expansion")? as u32
+            }
+            "NOCREATE" => creates = false,
+            "NONSCALING" => fixed = true,
+            _ => break,
         }
     }
     if words.is_empty() {
@@ -173,7 +199,7 @@ fn insert(call: &mut Call, args: &[Arg]) -> Outcome {
     add_all(call, &args[0], creates.then_some(spec), words)
 }
 
-fn bloom(value: &Value) -> Option<&Bloom> {
+fn bloom(value: &Value) -> Option<&AnyBloom> {
     if let Value::Bloom(live) = value { Some(&live.set) } else { None }
 }
 
@@ -236,8 +262,12 @@ fn scan_dump(call: &mut Call, args: &[Arg]) -> Outcome {
 
 fn load_chunk(call: &mut Call, args: &[Arg]) -> Outcome {
     let iterator = args[1].int().ok_or(c"ERR Second argument must be numeric")?;
-    let data = if iterator > 0 { args[2].bytes() } else { &[] };
-    dump::load(call, &args[0], iterator == 1, data, Some(Family::Bloom), |_| {
-        c"ERR received bad data".into()
+    let piece = if iterator > 0 { (iterator as u64, args[2].bytes()) } else { (0, &[][..]) };
+    dump::load(call, &args[0], piece, Some(Family::Bloom), |fault| match fault {
+        Fault::BadPiece(BadPiece::Outside) => c"ERR invalid offset - no link found".into(),
+        Fault::BadPiece(BadPiece::Overrun) => {
+            c"ERR invalid chunk - Too big for current filter".into()
+        }
+        _ => c"ERR received bad data".into(),
     })
 }

@@ -3,12 +3,13 @@
 use std::ffi::CStr;
 use std::ops::RangeInclusive;
 
+use seenit::foreign::redisbloom::{CuckooChain, CuckooSettings};
 use seenit::{Cuckoo, Error, FilterSpec, Stopped};
 
-use super::{NOT_FOUND, UNKNOWN_ARGUMENT, dump, found, not_created, read_or_absent};
+use super::{NOT_FOUND, UNKNOWN_ARGUMENT, dump, found, import, not_created, read_or_absent};
 use crate::config::{self, MAX_EXPANSION};
 use crate::server::{self, Arg, Call, Command, Outcome, Refusal, Reply, Word, WriteKey};
-use crate::value::{CuckooFilter, CuckooNotes, Family, Value};
+use crate::value::{AnyCuckoo, CuckooFilter, CuckooNotes, Family, Value};
 
 const INSERT: [&str; 5] = ["key", "[CAPACITY capacity]", "[NOCREATE]", "ITEMS", "item..."];
 
@@ -65,7 +66,7 @@ fn create(key: &mut WriteKey<'_>, capacity: u64, notes: CuckooNotes) -> Result<(
     let growth = if notes.expansion == 0 { 0 } else { 2 };
     let spec = FilterSpec { growth, ..FilterSpec::fixed(capacity, RATE) };
     let inner = Cuckoo::from_spec(spec, server::memory()).map_err(|error| not_created(&error))?;
-    key.set(Value::Cuckoo(Box::new(CuckooFilter { inner, notes })));
+    key.set(Value::cuckoo(AnyCuckoo::Own(CuckooFilter { inner, notes })));
     let words = [
         Word::Int(capacity),
         Word::Text("BUCKETSIZE"),
@@ -76,6 +77,26 @@ fn create(key: &mut WriteKey<'_>, capacity: u64, notes: CuckooNotes) -> Result<(
         Word::Int(notes.expansion),
     ];
     key.replicate(c"cf.reserve", c"CF.RESERVE", &words);
+    Ok(())
+}
+
+/// Whether these are the options of a reserve as [`create`] spells it.
+fn is_spelled_by_us(options: &[[Arg; 2]]) -> bool {
+    let words = options.iter().map(|[word, _]| word.bytes());
+    words.eq(["BUCKETSIZE", "MAXITERATIONS", "EXPANSION"].map(str::as_bytes))
+}
+
+#[cold]
+fn create_as_redisbloom(
+    key: &mut WriteKey<'_>,
+    capacity: u64,
+    notes: CuckooNotes,
+) -> Result<(), Refusal> {
+    let settings = [notes.bucket_size, notes.max_iterations, notes.rounded_expansion()];
+    let settings = CuckooSettings::new(settings).expect("the options have been checked");
+    let chain = CuckooChain::new(capacity, settings, server::memory());
+    let chain = chain.map_err(|error| not_created(&error))?;
+    import::create(key, c"cf.reserve", Value::cuckoo(AnyCuckoo::Imported(chain)));
     Ok(())
 }
 
@@ -103,9 +124,12 @@ fn reserve(call: &mut Call, args: &[Arg]) -> Outcome {
     if capacity < 2 * notes.bucket_size as i64 {
         return Err(c"Capacity must be in the range [2 * BUCKETSIZE, 1073741824]".into());
     }
-    if !options.iter().all(|[word, _]| NAMES.iter().any(|name| word.is(name))) {
+    if !options.iter().all(|[word, _]| NAMES.iter().any(|name| word.is(name))) && !call.must_obey()
+    {
         return Err(UNKNOWN_ARGUMENT.into());
     }
+    let is_theirs = call.must_obey() && !is_spelled_by_us(options);
+    let create = if is_theirs { create_as_redisbloom } else { create };
     let mut key = call.write(&args[0]);
     match key.value()? {
         None => create(&mut key, capacity as u64, notes).map(|()| Reply::OK),
@@ -113,7 +137,7 @@ fn reserve(call: &mut Call, args: &[Arg]) -> Outcome {
     }
 }
 
-fn filter_in<'a>(key: &'a mut WriteKey<'_>) -> Result<&'a mut CuckooFilter, Refusal> {
+fn filter_in<'a>(key: &'a mut WriteKey<'_>) -> Result<&'a mut AnyCuckoo, Refusal> {
     match key.value()?.ok_or(NOT_FOUND)? {
         Value::Cuckoo(filter) => Ok(filter),
         other => Err(other.mismatch()),
@@ -121,15 +145,18 @@ fn filter_in<'a>(key: &'a mut WriteKey<'_>) -> Result<&'a mut CuckooFilter, Refu
 }
 
 /// The filter to add to. A missing one is made with `capacity`, if there is one.
-fn open<'a>(key: &'a mut WriteKey<'_>, capacity: Option<u64>) -> Result<&'a mut Cuckoo, Refusal> {
+fn open<'a>(
+    key: &'a mut WriteKey<'_>,
+    capacity: Option<u64>,
+) -> Result<&'a mut AnyCuckoo, Refusal> {
     if let Some(capacity) = capacity.filter(|_| !key.exists()) {
+        let create = if key.must_obey() { create_as_redisbloom } else { create };
         create(key, capacity, default_notes())?;
     }
-    if filter_in(key)?.inner.layers() as u64 >= config::CF_MAX_EXPANSIONS.get() && !key.must_obey()
-    {
+    if filter_in(key)?.layers() as u64 >= config::CF_MAX_EXPANSIONS.get() && !key.must_obey() {
         return Err(c"Maximum expansions reached".into());
     }
-    Ok(&mut filter_in(key)?.inner)
+    filter_in(key)
 }
 
 fn add(call: &mut Call, args: &[Arg], mode: Mode) -> Outcome {
@@ -157,15 +184,16 @@ fn insert_options<'a>(
     let (mut capacity, mut creates) = (config::CF_INITIAL_SIZE.get(), true);
     loop {
         let word = words.split_off_first().ok_or(Refusal::Arity)?;
-        if word.is("ITEMS") {
+        let option = import::option(call, word, &["ITEMS", "NOCREATE", "CAPACITY"]);
+        if option == Some("ITEMS") {
             return if words.is_empty() {
                 Err(Refusal::Arity)
             } else {
                 Ok((creates.then_some(capacity), words))
             };
-        } else if word.is("NOCREATE") {
+        } else if option == Some("NOCREATE") {
             creates = false;
-        } else if word.is("CAPACITY") {
+        } else if option == Some("CAPACITY") {
             let value =
                 words.split_off_first().ok_or(Refusal::Arity)?.int().ok_or(c"Bad capacity")?;
             if value < 2 * config::CF_BUCKET_SIZE.get() as i64 && !call.must_obey() {
@@ -216,8 +244,8 @@ fn insert(call: &mut Call, args: &[Arg], mode: Mode) -> Outcome {
     })
 }
 
-fn cuckoo(value: &Value) -> Option<&Cuckoo> {
-    if let Value::Cuckoo(filter) = value { Some(&filter.inner) } else { None }
+fn cuckoo(value: &Value) -> Option<&AnyCuckoo> {
+    if let Value::Cuckoo(filter) = value { Some(filter) } else { None }
 }
 
 fn exists(call: &mut Call, args: &[Arg]) -> Outcome {
@@ -240,7 +268,7 @@ fn count(call: &mut Call, args: &[Arg]) -> Outcome {
 fn existing<'a>(
     key: &'a mut WriteKey<'_>,
     missing: &'static CStr,
-) -> Result<&'a mut CuckooFilter, Refusal> {
+) -> Result<&'a mut AnyCuckoo, Refusal> {
     match key.value() {
         Ok(Some(Value::Cuckoo(filter))) => Ok(filter),
         Ok(Some(loading @ Value::Loading(_))) => Err(loading.mismatch()),
@@ -251,9 +279,8 @@ fn existing<'a>(
 fn delete(call: &mut Call, args: &[Arg]) -> Outcome {
     let mut key = call.write(&args[0]);
     let filter = existing(&mut key, c"Not found")?;
-    let removed = filter.inner.remove(&args[1]);
+    let removed = filter.remove(&args[1]);
     if removed {
-        filter.notes.deletes = filter.notes.deletes.saturating_add(1);
         key.replicate_verbatim(c"cf.del");
     }
     Ok(Reply::Flag(removed))
@@ -262,8 +289,7 @@ fn delete(call: &mut Call, args: &[Arg]) -> Outcome {
 fn compact(call: &mut Call, args: &[Arg]) -> Outcome {
     let mut key = call.write(&args[0]);
     let filter = existing(&mut key, c"Cuckoo filter was not found")?;
-    filter.inner.shrink_to_fit();
-    filter.notes.deletes = 0;
+    filter.compact();
     key.replicate_verbatim(c"cf.compact");
     Ok(Reply::OK)
 }
@@ -272,8 +298,7 @@ fn info(call: &mut Call, args: &[Arg]) -> Outcome {
     let key = call.read(&args[0]);
     let value = found(&key, NOT_FOUND)?;
     let Value::Cuckoo(filter) = value else { return Err(value.mismatch()) };
-    let (notes, filter) = (filter.notes, &filter.inner);
-    let expansion = notes.expansion.checked_next_power_of_two().filter(|_| notes.expansion > 0);
+    let notes = filter.notes();
     Ok(Reply::Pairs(vec![
         (c"Size", Reply::count(value.memory_bytes())),
         (c"Number of buckets", Reply::count(filter.first_buckets())),
@@ -281,7 +306,7 @@ fn info(call: &mut Call, args: &[Arg]) -> Outcome {
         (c"Number of items inserted", Reply::count(filter.len())),
         (c"Number of items deleted", Reply::count(notes.deletes)),
         (c"Bucket size", Reply::count(notes.bucket_size)),
-        (c"Expansion rate", Reply::count(expansion.unwrap_or(0))),
+        (c"Expansion rate", Reply::count(notes.rounded_expansion())),
         (c"Max iterations", Reply::count(notes.max_iterations)),
     ]))
 }
@@ -291,7 +316,7 @@ fn scan_dump(call: &mut Call, args: &[Arg]) -> Outcome {
     let key = call.read(&args[0]);
     let stored = key.stored()?.ok_or(NOT_FOUND)?;
     let filter = cuckoo(&stored.value).ok_or_else(|| stored.value.mismatch())?;
-    let piece = if filter.is_empty() && iterator == 0 {
+    let piece = if filter.len() == 0 && iterator == 0 {
         None
     } else {
         dump::filter_piece(stored, iterator)?
@@ -304,10 +329,14 @@ fn load_chunk(call: &mut Call, args: &[Arg]) -> Outcome {
     const FOREIGN_HEADER: usize = 38;
     let iterator = args[1].int().filter(|&iterator| iterator != 0).ok_or(c"Invalid position")?;
     let data = args[2].bytes();
-    dump::load(call, &args[0], iterator == 1, data, Some(Family::Cuckoo), |fault| match fault {
-        dump::Fault::Exists => c"ERR item exists".into(),
-        dump::Fault::BadHeader if data.len() == FOREIGN_HEADER => c"Couldn't create filter!".into(),
-        dump::Fault::BadHeader => c"Invalid header".into(),
-        dump::Fault::BadChunk(_) => c"Couldn't load chunk!".into(),
+    dump::load(call, &args[0], (iterator.max(0) as u64, data), Some(Family::Cuckoo), |fault| {
+        match fault {
+            dump::Fault::Exists => c"ERR item exists".into(),
+            dump::Fault::BadHeader if data.len() == FOREIGN_HEADER => {
+                c"Couldn't create filter!".into()
+            }
+            dump::Fault::BadHeader => c"Invalid header".into(),
+            dump::Fault::BadPiece(_) | dump::Fault::BadChunk(_) => c"Couldn't load chunk!".into(),
+        }
     })
 }

@@ -2,11 +2,11 @@
 
 use std::ffi::CStr;
 
-use seenit::{Bloom, KeySet, Result};
+use seenit::{KeySet, Result, Seen};
 
 use super::{refusal, seen};
 use crate::server::{self, Arg, Call, Outcome, Refusal, Reply};
-use crate::value::Value;
+use crate::value::{AnyBloom, Value};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Operation {
@@ -69,11 +69,11 @@ pub fn combine(call: &mut Call, args: &[Arg], operation: Operation) -> Outcome {
 }
 
 fn merge(
-    first: &Bloom,
-    rest: &[&Bloom],
+    first: &AnyBloom,
+    rest: &[&AnyBloom],
     operation: Operation,
     with_sets: bool,
-) -> Result<Bloom, Refusal> {
+) -> Result<AnyBloom, Refusal> {
     if operation != Operation::Union {
         return Err(c"ERR Bloom filters have a union, but no intersection or difference".into());
     }

@@ -3,11 +3,16 @@
 //! Iterator 0 gives a header that only names the kind. Each later call gives up to 16 MiB of the
 //! library's chunks, so a value under that size is read in one step however busy it is. For a
 //! larger one the iterator carries a stamp, and the dump fails if the value changed meanwhile.
+//!
+//! A filter in RedisBloom's layout has its pieces in `BF.*` and `CF.*`: see [`import`].
+
+use std::ffi::CStr;
 
 use seenit::Error;
 use seenit::encoding::Kind;
+use seenit::foreign::redisbloom::BadPiece;
 
-use super::{NOT_FOUND, refusal};
+use super::{NOT_FOUND, import, refusal};
 use crate::server::{Arg, Call, Outcome, Refusal, Reply, Stored, Word, WrongType};
 use crate::value::{Family, Loading, Value};
 
@@ -15,6 +20,7 @@ use crate::value::{Family, Loading, Value};
 const PIECE_BYTES: usize = 15 << 20;
 /// The iterator that comes with the last piece. It has no stamp, so it names nothing.
 const LAST: u128 = 2;
+const LOADED: &CStr = c"seen.loadchunk";
 
 /// The next iterator and the data, or `None` at the end. Iterators have a cursor in their low
 /// `cursor_bits`, under a stamp of 13 bits.
@@ -54,6 +60,11 @@ fn piece(
 
 /// The reply of `BF.SCANDUMP` or `CF.SCANDUMP`. Iterators stay below 2^53, for JavaScript's sake.
 pub fn filter_piece(stored: &Stored, iterator: u64) -> Result<Option<Vec<Reply>>, Refusal> {
+    match (stored.value.bloom_chain(), stored.value.cuckoo_chain()) {
+        (Some(chain), _) => return Ok(import::piece(chain, iterator)),
+        (_, Some(chain)) => return Ok(import::piece(chain, iterator)),
+        _ => {}
+    }
     let piece = piece(stored, iterator.into(), 40)?;
     Ok(piece.map(|(next, data)| vec![Reply::count(next), Reply::Bulk(data)]))
 }
@@ -72,10 +83,11 @@ pub fn scan_any(call: &mut Call, args: &[Arg]) -> Outcome {
 
 /// `SEEN.LOADCHUNK`.
 pub fn load_any(call: &mut Call, args: &[Arg]) -> Outcome {
-    let is_header = long_iterator(&args[1])? == 1;
-    load(call, &args[0], is_header, args[2].bytes(), None, |fault| match fault {
+    // Our chunks say where they belong, so the iterator only tells the header.
+    let iterator = if long_iterator(&args[1])? == 1 { 1 } else { LAST as u64 };
+    load(call, &args[0], (iterator, args[2].bytes()), None, |fault| match fault {
         Fault::Exists => c"ERR item exists".into(),
-        Fault::BadHeader => {
+        Fault::BadHeader | Fault::BadPiece(_) => {
             c"ERR the data is not the header of a dump that this version reads".into()
         }
         Fault::BadChunk(error) => refusal(&error),
@@ -87,60 +99,75 @@ pub enum Fault {
     /// A header came for a key that is whole.
     Exists,
     BadHeader,
+    /// One of RedisBloom's.
+    BadPiece(BadPiece),
     BadChunk(Error),
 }
 
-/// Loads one piece into a value of `family`, or of any family.
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        Self::BadChunk(error)
+    }
+}
+
+/// Loads one piece, with its iterator, into a value of `family`. Without a family, the piece is ours.
 pub fn load(
     call: &mut Call,
     name: &Arg,
-    is_header: bool,
-    data: &[u8],
+    (iterator, data): (u64, &[u8]),
     family: Option<Family>,
     word: impl Fn(Fault) -> Refusal,
 ) -> Outcome {
-    let fits = |found| family.is_none_or(|wanted| wanted == found);
     let mut key = call.write(name);
-    let value = key.value()?;
-    if value.as_ref().is_some_and(|value| !fits(value.family())) {
-        return Err(WrongType.into());
-    }
-    if is_header {
-        if value.as_ref().is_some_and(|value| !matches!(value, Value::Loading(_))) {
-            return Err(word(Fault::Exists));
+    let loaded = match key.value()? {
+        Some(value) if family.is_some_and(|wanted| wanted != value.family()) => {
+            return Err(WrongType.into());
         }
-        let kind = Kind::of(data).ok().filter(|kind| kind.prefix() == data);
-        let loading =
-            kind.and_then(|kind| Loading::new(kind).ok()).filter(|loading| fits(loading.family()));
         // A header for a half-loaded key starts it again.
-        key.set(Value::Loading(loading.ok_or_else(|| word(Fault::BadHeader))?));
-        key.replicate_verbatim(c"seen.loadchunk");
-        return Ok(Reply::OK);
-    }
-
-    let bad_chunk = |error| match error {
-        Error::OutOfMemory { .. } => refusal(&error),
-        _ => word(Fault::BadChunk(error)),
-    };
-    let value = value.ok_or(NOT_FOUND)?;
-    let Value::Loading(loading) = value else {
-        return Err(bad_chunk(Error::BadArgument("the key is whole, and takes no more chunks")));
-    };
-    loading.push(data).map_err(bad_chunk)?;
-    if loading.is_whole() {
-        match loading.finish() {
-            Ok(whole) => *value = whole,
-            Err(error) => {
-                let header = loading.kind.prefix();
-                key.replicate(
-                    c"seen.loadchunk",
-                    c"SEEN.LOADCHUNK",
-                    &[Word::Int(1), Word::Bytes(&header)],
-                );
-                return Err(bad_chunk(error));
-            }
+        None | Some(Value::Loading(_)) if iterator == 1 => {
+            start(data, family).map(|value| key.set(value))
         }
-    }
-    key.replicate_verbatim(c"seen.loadchunk");
+        None => return Err(NOT_FOUND.into()),
+        Some(_) if iterator == 1 => Err(Fault::Exists),
+        Some(Value::Loading(loading)) => match push(loading, (iterator, data), family) {
+            Ok(()) if loading.is_whole() => {
+                let (header, whole) = (loading.kind.prefix(), loading.finish());
+                if whole.is_err() {
+                    key.replicate(LOADED, c"SEEN.LOADCHUNK", &[Word::Int(1), Word::Bytes(&header)]);
+                }
+                whole.map(|value| key.set(value)).map_err(Fault::from)
+            }
+            pushed => pushed,
+        },
+        Some(value) => match family.map(|_| import::overwrite(value, iterator, data)) {
+            None | Some(Ok(false)) => {
+                Err(Error::BadArgument("the key is whole, and takes no more chunks").into())
+            }
+            Some(written) => written.map(drop),
+        },
+    };
+    loaded.map_err(|fault| match fault {
+        Fault::BadChunk(error @ Error::OutOfMemory { .. }) => refusal(&error),
+        _ => word(fault),
+    })?;
+    key.replicate_verbatim(LOADED);
     Ok(Reply::OK)
+}
+
+fn start(header: &[u8], family: Option<Family>) -> Result<Value, Fault> {
+    let Some(kind) = Kind::of(header).ok().filter(|kind| kind.prefix() == header) else {
+        return import::start(family.ok_or(Fault::BadHeader)?, header);
+    };
+    let fits = |loading: &Loading| family.is_none_or(|wanted| wanted == loading.family());
+    Loading::new(kind).ok().filter(fits).map(Value::Loading).ok_or(Fault::BadHeader)
+}
+
+fn push(
+    loading: &mut Loading,
+    (iterator, data): (u64, &[u8]),
+    family: Option<Family>,
+) -> Result<(), Fault> {
+    let converted =
+        if family.is_some() { import::to_chunk(loading, iterator, data)? } else { None };
+    Ok(loading.push(converted.as_deref().unwrap_or(data))?)
 }

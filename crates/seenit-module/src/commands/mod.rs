@@ -5,6 +5,7 @@ mod bf;
 mod cf;
 mod combine;
 mod dump;
+mod import;
 mod packed;
 mod rebuild;
 mod scan;

@@ -7,7 +7,7 @@ use seenit::{Bloom, FilterSpec, KeySet};
 use super::seen::Options;
 use super::{NOT_FOUND, SYNTAX, refusal, scan};
 use crate::server::{self, Arg, Call, Outcome, Refusal, Reply, Word, WriteKey};
-use crate::value::{Live, Member, Pending, Value};
+use crate::value::{AnyBloom, Live, Member, Pending, Value};
 
 const COMMAND: &CStr = c"SEEN.REBUILD";
 const EVENT: &CStr = c"seen.rebuild";
@@ -44,6 +44,9 @@ pub fn rebuild(call: &mut Call, args: &[Arg]) -> Outcome {
         other => return Err(other.mismatch()));
     match outcome {
         Ok(reply) => {
+            if matches!(step, Step::Abort) {
+                key.retype();
+            }
             key.replicate_verbatim(EVENT);
             Ok(reply)
         }
@@ -107,12 +110,14 @@ fn begin(call: &mut Call, name: &Arg, words: &[Arg]) -> Outcome {
             let old = live.set.spec();
             let (rate, capacity) =
                 (options.rate.unwrap_or(old.rate), options.capacity.unwrap_or(old.capacity));
-            let filter = Bloom::from_spec(FilterSpec { rate, capacity, ..old }, server::memory());
+            let filter = Bloom::from_spec(FilterSpec { rate, capacity, ..old }, server::memory())
+                .map(AnyBloom::Own);
             live.rebuild =
                 Some(Pending::new(token, filter.map_err(|error| refusal(&error))?, new_set()));
         }
         other => return Err(other.mismatch()),
     }
+    key.retype();
     let chosen = [Word::Text("SEED"), Word::Int(seed), Word::Text("TOKEN"), Word::Int(token)];
     key.replicate(
         EVENT,
@@ -129,6 +134,7 @@ pub fn give_up(key: &mut WriteKey<'_>, cause: &str) {
     let token =
         with_live!(value, live => live.rebuild.take().map(|pending| pending.token), _ => None);
     if let Some(token) = token {
+        key.retype();
         server::warn(&format!("gave up rebuild {token}: {cause}"));
         key.replicate(EVENT, COMMAND, &[Word::Text("ABORT"), Word::Int(token)]);
     }

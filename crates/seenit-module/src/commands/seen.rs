@@ -3,12 +3,12 @@
 use std::ffi::CStr;
 use std::time::Duration;
 
-use seenit::{AsKey, Bloom, FilterSpec, KeySet, Window};
+use seenit::{AsKey, Bloom, FilterSpec, KeySet, Seen, Window};
 
 use super::combine::{Operation, combine};
 use super::{NOT_FOUND, SYNTAX, add, dump, found, packed, rebuild, refusal, scan};
 use crate::server::{self, Arg, Call, Command, Outcome, Refusal, Reply, Word, WriteKey};
-use crate::value::{Live, Member, Value};
+use crate::value::{AnyBloom, Live, Member, Value};
 
 pub const COMMANDS: &[Command] = &[
     command!(c"seen.add" => add_now, Add, -3, ["key", "item..."],
@@ -108,7 +108,7 @@ fn create(key: &mut WriteKey<'_>, options: &Options, words: &[Arg]) -> Result<()
         (None, Some(span)) => {
             Window::new(KeySet::with_seed_in(seed, memory), span).map(Value::SetWindow)
         }
-        (Some(spec), None) => Bloom::from_spec(spec, memory).map(Value::bloom),
+        (Some(spec), None) => Bloom::from_spec(spec, memory).map(AnyBloom::Own).map(Value::bloom),
         (Some(spec), Some(span)) => Window::approximate(spec, span, memory).map(Value::BloomWindow),
     };
     key.set(value.map_err(|error| refusal(&error))?);

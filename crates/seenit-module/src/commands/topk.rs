@@ -6,7 +6,7 @@ use seenit::{Key, Stopped, TopK, TopKSpec};
 
 use super::{found, refusal};
 use crate::server::{self, Arg, Call, Command, Outcome, Refusal, Reply, Word, WriteKey};
-use crate::value::{TopList, TopNotes, Value};
+use crate::value::{TopList, Value};
 
 pub const COMMANDS: &[Command] = &[
     command!(c"topk.reserve" => reserve, Create, -3, ["key", "k", "[width depth decay]"],
@@ -51,14 +51,14 @@ fn reserve(call: &mut Call, args: &[Arg]) -> Outcome {
     let spec = TopKSpec { cells: width * depth, decay, ..TopKSpec::new(k) };
     let inner = TopK::from_spec(spec, server::memory())
         .map_err(|_| c"ERR Insufficient memory to create topk data structure")?;
-    key.set(Value::TopK(Box::new(TopList { inner, notes: TopNotes { width, depth } })));
+    key.set(Value::TopK(Box::new(TopList::new(inner, width, depth))));
     key.replicate_verbatim(c"topk.reserve");
     Ok(Reply::OK)
 }
 
-fn list_in<'a>(key: &'a mut WriteKey<'_>) -> Result<&'a mut TopK, Refusal> {
+fn list_in<'a>(key: &'a mut WriteKey<'_>) -> Result<&'a mut TopList, Refusal> {
     match key.value()?.ok_or(MISSING)? {
-        Value::TopK(list) => Ok(&mut list.inner),
+        Value::TopK(list) => Ok(list),
         other => Err(other.mismatch()),
     }
 }
@@ -97,11 +97,12 @@ fn increase(call: &mut Call, args: &[Arg]) -> Outcome {
     let list = list_in(&mut key)?;
     let mut replies = Vec::with_capacity(pairs.len());
     let outcome = pairs.iter().try_for_each(|[item, times]| {
-        let expelled = match times.int_in(0..=100_000).ok_or(BAD_INCREMENT)? {
-            0 => None,
-            times => list.add_by(item, times).map_err(|error| refusal(&error))?,
-        };
-        replies.push(expelled.map_or(Reply::Null, name));
+        let (times, mut reply) = (times.int_in(0..=100_000).ok_or(BAD_INCREMENT)?, Reply::Null);
+        if times > 0 {
+            let added = list.add_by(item, times, |expelled| reply = name(expelled));
+            added.map_err(|error| refusal(&error))?;
+        }
+        replies.push(reply);
         Ok(())
     });
     if !replies.is_empty() {
@@ -120,7 +121,7 @@ fn query(call: &mut Call, args: &[Arg]) -> Outcome {
 
 fn count(call: &mut Call, args: &[Arg]) -> Outcome {
     read(call, &args[0], |list| {
-        Reply::Array(args[1..].iter().map(|item| Reply::count(list.inner.count(item))).collect())
+        Reply::Array(args[1..].iter().map(|item| Reply::count(list.count(item))).collect())
     })
 }
 

@@ -217,6 +217,11 @@ functions! {
 
         CreateDataType(*mut Ctx, *const c_char, c_int, *const TypeMethods) -> *mut Type;
         SaveStringBuffer(*mut Io, *const u8, usize);
+        SaveUnsigned(*mut Io, u64);
+        SaveDouble(*mut Io, f64);
+        LoadUnsigned(*mut Io) -> u64;
+        LoadDouble(*mut Io) -> f64;
+        IsIOError(*mut Io) -> c_int;
         LoadStringBuffer(*mut Io, *mut usize) -> *mut u8;
         EmitAOF(*mut Io, *const c_char, *const c_char, ...);
         DigestAddStringBuffer(*mut Digest, *const u8, usize);

@@ -164,12 +164,23 @@ impl<'a> WriteKey<'a> {
                 // The server might free it on another thread, where the budget would not notice.
                 stored.value = Value::nothing();
             }
-            let deadline = (api().GetAbsExpire)(self.key);
+            // Redis 8 crashes if it is asked about a missing key.
+            let deadline = if self.stored.is_null() { -1 } else { (api().GetAbsExpire)(self.key) };
             (self.stored, self.foreign) = (Stored::into_raw(value, 0), false);
             (api().ModuleTypeSetValue)(self.key, data_type, self.stored.cast());
             if deadline >= 0 {
                 (api().SetAbsExpire)(self.key, deadline);
             }
+        }
+    }
+
+    /// Gives the key the type that suits its value now. See [`redisbloom_types`].
+    ///
+    /// [`redisbloom_types`]: super::redisbloom_types
+    pub fn retype(&mut self) {
+        if let Ok(Some(value)) = self.value() {
+            let value = std::mem::replace(value, Value::nothing());
+            self.set(value);
         }
     }
 

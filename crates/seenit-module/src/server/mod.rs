@@ -9,6 +9,7 @@ mod command;
 mod data_type;
 mod key;
 mod reaper;
+mod redisbloom_types;
 mod reply;
 mod setting;
 

@@ -1,7 +1,7 @@
 //! A structure, with the numbers that only RedisBloom's INFO commands need.
 
 use seenit::encoding::{self, Allowance, Fields, Kind, Part, Parts};
-use seenit::{Cuckoo, Result, TopK};
+use seenit::{Cuckoo, Result};
 
 /// In the stored form, the notes come first in the structure's own head.
 pub struct Described<T, N> {
@@ -10,7 +10,6 @@ pub struct Described<T, N> {
 }
 
 pub type CuckooFilter = Described<Cuckoo, CuckooNotes>;
-pub type TopList = Described<TopK, TopNotes>;
 
 #[derive(Clone, Copy)]
 pub struct CuckooNotes {
@@ -21,16 +20,17 @@ pub struct CuckooNotes {
     pub deletes: u64,
 }
 
-#[derive(Clone, Copy)]
-pub struct TopNotes {
-    pub width: u64,
-    pub depth: u64,
+impl CuckooNotes {
+    /// The expansion as RedisBloom applies and reports it.
+    pub fn rounded_expansion(&self) -> u64 {
+        self.expansion.checked_next_power_of_two().filter(|_| self.expansion > 0).unwrap_or(0)
+    }
 }
 
 pub trait Notes: Sized {
     const KIND: Kind;
     fn write(&self, out: &mut Vec<u8>);
-    fn read(head: &mut Fields<'_>) -> Result<Self>;
+    fn read(head: &mut Fields<'_>, allowance: &Allowance) -> Result<Self>;
 }
 
 impl Notes for CuckooNotes {
@@ -40,22 +40,9 @@ impl Notes for CuckooNotes {
         encoding::put(out, [self.bucket_size, self.max_iterations, self.expansion, self.deletes]);
     }
 
-    fn read(head: &mut Fields<'_>) -> Result<Self> {
+    fn read(head: &mut Fields<'_>, _: &Allowance) -> Result<Self> {
         let [bucket_size, max_iterations, expansion, deletes] = head.words()?;
         Ok(Self { bucket_size, max_iterations, expansion, deletes })
-    }
-}
-
-impl Notes for TopNotes {
-    const KIND: Kind = Kind::hosted(1);
-
-    fn write(&self, out: &mut Vec<u8>) {
-        encoding::put(out, [self.width, self.depth]);
-    }
-
-    fn read(head: &mut Fields<'_>) -> Result<Self> {
-        let [width, depth] = head.words()?;
-        Ok(Self { width, depth })
     }
 }
 
@@ -71,7 +58,7 @@ impl<T: Parts, N: Notes> Parts for Described<T, N> {
     }
 
     fn read_head(head: &mut Fields<'_>, allowance: &mut Allowance) -> Result<Self::Partial> {
-        let notes = N::read(head)?;
+        let notes = N::read(head, allowance)?;
         Ok((T::read_head(head, allowance)?, notes))
     }
 

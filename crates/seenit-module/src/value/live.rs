@@ -1,16 +1,19 @@
 //! A set or a Bloom filter in service, and the rebuild that may be under way beside it.
 
 use seenit::encoding::Kind;
-use seenit::{AsKey, Bloom, Encode, Error, KeySet, Rebuild, Result, Seen};
+use seenit::{AsKey, Error, KeySet, Rebuild, Result, Seen};
 
-use super::Sequences;
 use super::stored::each_chunk;
+use super::{AnyBloom, Sequences};
 use crate::{config, server};
 
 /// What `SEEN.*` holds items in.
-pub trait Member: Seen + Encode {
+pub trait Member: Seen {
     /// The kind of the chunk that opens the stored form while a rebuild is under way.
     const REBUILDING: Kind;
+
+    /// Gives the chunks of its encoding.
+    fn save(&self, take: impl FnMut(&[u8]));
 
     /// Describes the contents, with `tag` in each sequence.
     fn digest(&self, tag: &[u8], sequence: Sequences<'_>);
@@ -19,11 +22,15 @@ pub trait Member: Seen + Encode {
     fn forget(&mut self, removed: &KeySet);
 }
 
-impl Member for Bloom {
+impl Member for AnyBloom {
     const REBUILDING: Kind = Kind::hosted(2);
 
+    fn save(&self, take: impl FnMut(&[u8])) {
+        self.save(take);
+    }
+
     fn digest(&self, tag: &[u8], sequence: Sequences<'_>) {
-        each_chunk(self, |chunk| sequence(&[tag, chunk]));
+        self.save(|chunk| sequence(&[tag, chunk]));
     }
 
     /// Nothing can be removed from a Bloom filter, so there are none.
@@ -32,6 +39,10 @@ impl Member for Bloom {
 
 impl Member for KeySet {
     const REBUILDING: Kind = Kind::hosted(3);
+
+    fn save(&self, take: impl FnMut(&[u8])) {
+        each_chunk(self, take);
+    }
 
     /// Key by key, as the stored form's order depends on the set's history.
     fn digest(&self, tag: &[u8], sequence: Sequences<'_>) {

@@ -47,6 +47,12 @@ impl Loading {
         Ok(())
     }
 
+    /// What the first chunk holds.
+    pub fn head(&self) -> Option<&[u8]> {
+        let mut first = self.chunks().next()?;
+        encoding::take_chunk(&mut first, self.kind).ok().map(|part| part.bytes)
+    }
+
     pub fn is_whole(&self) -> bool {
         self.runs_left == 0
     }

@@ -1,25 +1,30 @@
 //! What a key holds.
 
 mod described;
+mod filters;
 mod live;
 mod loading;
 mod stored;
+mod top_list;
 
-use seenit::{Bloom, KeySet, Result, Window};
+use seenit::foreign::redisbloom::{BloomChain, CuckooChain};
+use seenit::{Bloom, KeySet, Result, Seen, Window};
 
-pub use described::{CuckooFilter, CuckooNotes, TopList, TopNotes};
+pub use described::{CuckooFilter, CuckooNotes};
+pub use filters::{AnyBloom, AnyCuckoo};
 pub use live::{Live, Member, Pending};
 pub use loading::Loading;
 pub use stored::read;
+pub use top_list::TopList;
 
 use crate::server::{Refusal, Stored, WrongType};
 
 pub enum Value {
-    Bloom(Box<Live<Bloom>>),
+    Bloom(Box<Live<AnyBloom>>),
     Set(Box<Live<KeySet>>),
     BloomWindow(Window<Bloom>),
     SetWindow(Window<KeySet>),
-    Cuckoo(Box<CuckooFilter>),
+    Cuckoo(Box<AnyCuckoo>),
     TopK(Box<TopList>),
     /// A dump whose chunks have not all come. It answers no question.
     Loading(Loading),
@@ -36,8 +41,12 @@ pub enum Family {
 }
 
 impl Value {
-    pub fn bloom(filter: Bloom) -> Self {
+    pub fn bloom(filter: AnyBloom) -> Self {
         Self::Bloom(Box::new(Live::new(filter)))
+    }
+
+    pub fn cuckoo(filter: AnyCuckoo) -> Self {
+        Self::Cuckoo(Box::new(filter))
     }
 
     pub fn set(set: KeySet) -> Self {
@@ -47,6 +56,18 @@ impl Value {
     /// What is left in the place of a value that has moved out.
     pub fn nothing() -> Self {
         Self::set(KeySet::with_seed_in(0, crate::server::memory()))
+    }
+
+    /// The Bloom filter, if it is in RedisBloom's layout.
+    pub fn bloom_chain(&self) -> Option<&BloomChain> {
+        let Self::Bloom(live) = self else { return None };
+        if let AnyBloom::Imported(chain) = &live.set { Some(chain) } else { None }
+    }
+
+    /// The cuckoo filter, if it is in RedisBloom's layout.
+    pub fn cuckoo_chain(&self) -> Option<&CuckooChain> {
+        let Self::Cuckoo(filter) = self else { return None };
+        if let AnyCuckoo::Imported(chain) = &**filter { Some(chain) } else { None }
     }
 
     pub fn family(&self) -> Family {
@@ -82,8 +103,8 @@ impl Value {
                 Self::Set(live) => size_of_val(&**live) + live.memory_bytes(),
                 Self::BloomWindow(window) => window_bytes(window),
                 Self::SetWindow(window) => window_bytes(window),
-                Self::Cuckoo(filter) => size_of_val(&**filter) + filter.inner.memory_bytes(),
-                Self::TopK(list) => size_of_val(&**list) + list.inner.memory_bytes(),
+                Self::Cuckoo(filter) => size_of_val(&**filter) + filter.memory_bytes(),
+                Self::TopK(list) => size_of_val(&**list) + list.memory_bytes(),
                 Self::Loading(loading) => loading.memory_bytes(),
             }
     }
@@ -97,13 +118,8 @@ impl Value {
                 Self::BloomWindow(window.try_clone_with(Bloom::try_clone)?)
             }
             Self::SetWindow(window) => Self::SetWindow(window.try_clone_with(KeySet::try_clone)?),
-            Self::Cuckoo(filter) => Self::Cuckoo(Box::new(CuckooFilter {
-                inner: filter.inner.try_clone()?,
-                ..**filter
-            })),
-            Self::TopK(list) => {
-                Self::TopK(Box::new(TopList { inner: list.inner.try_clone()?, ..**list }))
-            }
+            Self::Cuckoo(filter) => Self::cuckoo(filter.try_clone()?),
+            Self::TopK(list) => Self::TopK(Box::new(list.try_clone()?)),
             Self::Loading(loading) => Self::Loading(loading.try_clone()?),
         })
     }
@@ -113,8 +129,12 @@ impl Value {
         match self {
             Self::Bloom(live) => live.digest(sequence),
             Self::Set(live) => live.digest(sequence),
-            Self::BloomWindow(window) => digest_window(window, sequence),
-            Self::SetWindow(window) => digest_window(window, sequence),
+            Self::BloomWindow(window) => {
+                digest_window(window, sequence, |filter, tag, sequence| {
+                    stored::each_chunk(filter, |chunk| sequence(&[tag, chunk]))
+                })
+            }
+            Self::SetWindow(window) => digest_window(window, sequence, KeySet::digest),
             Self::Cuckoo(_) | Self::TopK(_) | Self::Loading(_) => {
                 self.save(|chunk| sequence(&[chunk]))
             }
@@ -125,14 +145,18 @@ impl Value {
 /// Takes sequences of byte strings.
 pub type Sequences<'a> = &'a mut dyn FnMut(&[&[u8]]);
 
-fn window_bytes<S: Member>(window: &Window<S>) -> usize {
+fn window_bytes<S: Seen>(window: &Window<S>) -> usize {
     window.memory_bytes() + window.numbered_generations().count() * size_of::<S>()
 }
 
-fn digest_window<S: Member>(window: &Window<S>, sequence: Sequences<'_>) {
+fn digest_window<S: Seen>(
+    window: &Window<S>,
+    sequence: Sequences<'_>,
+    digest: fn(&S, &[u8], Sequences<'_>),
+) {
     sequence(&[&window.span().as_nanos().to_le_bytes()]);
     // An add that the primary refused can leave it an empty generation that replicas lack.
     for (number, set) in window.numbered_generations().filter(|(_, set)| !set.is_empty()) {
-        set.digest(&number.to_le_bytes(), sequence);
+        digest(set, &number.to_le_bytes(), sequence);
     }
 }

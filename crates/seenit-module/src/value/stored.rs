@@ -12,10 +12,11 @@ use std::marker::PhantomData;
 use std::ops::Deref;
 
 use seenit::encoding::{self, Allowance, Decoder, Fields, Kind, Part, Parts};
+use seenit::foreign::redisbloom::{BloomChain, CuckooChain};
 use seenit::{Bloom, Encode, Error, KeySet, Result, Window};
 
 use super::live::{Member, Pending};
-use super::{CuckooFilter, Family, Live, Loading, TopList, Value};
+use super::{AnyBloom, AnyCuckoo, CuckooFilter, Family, Live, Loading, TopList, Value};
 use crate::server;
 
 const CUT_OFF: Error = Error::Undecodable("the data is cut off");
@@ -24,12 +25,12 @@ const FOREIGN: Error = Error::Undecodable("it holds a structure that the module 
 /// The family of the value that starts with a chunk of this kind, and how many runs it has.
 pub(super) fn layout(kind: Kind) -> Result<(Family, usize)> {
     match kind {
-        Bloom::KIND => Ok((Family::Bloom, 1)),
+        Bloom::KIND | BloomChain::KIND => Ok((Family::Bloom, 1)),
         KeySet::KIND => Ok((Family::Set, 1)),
-        Bloom::REBUILDING => Ok((Family::Bloom, 4)),
+        AnyBloom::REBUILDING => Ok((Family::Bloom, 4)),
         KeySet::REBUILDING => Ok((Family::Set, 4)),
         Window::<Bloom>::KIND | Window::<KeySet>::KIND => Ok((Family::Window, 1)),
-        CuckooFilter::KIND => Ok((Family::Cuckoo, 1)),
+        CuckooFilter::KIND | CuckooChain::KIND => Ok((Family::Cuckoo, 1)),
         TopList::KIND => Ok((Family::TopK, 1)),
         _ => Err(FOREIGN),
     }
@@ -44,13 +45,14 @@ pub fn read(strings: impl Iterator<Item: Deref<Target = [u8]>>, len: u64) -> Res
         return source.loading(kind).map(Value::Loading);
     }
     Ok(match kind {
-        Bloom::KIND => Value::bloom(source.decode()?),
+        Bloom::KIND | BloomChain::KIND => Value::bloom(source.bloom()?),
         KeySet::KIND => Value::set(source.decode()?),
-        Bloom::REBUILDING => Value::Bloom(Box::new(source.rebuilding()?)),
-        KeySet::REBUILDING => Value::Set(Box::new(source.rebuilding()?)),
+        AnyBloom::REBUILDING => Value::Bloom(Box::new(source.rebuilding(Source::bloom)?)),
+        KeySet::REBUILDING => Value::Set(Box::new(source.rebuilding(Source::decode)?)),
         Window::<Bloom>::KIND => Value::BloomWindow(source.decode()?),
         Window::<KeySet>::KIND => Value::SetWindow(source.decode()?),
-        CuckooFilter::KIND => Value::Cuckoo(Box::new(source.decode()?)),
+        CuckooFilter::KIND => Value::cuckoo(AnyCuckoo::Own(source.decode()?)),
+        CuckooChain::KIND => Value::cuckoo(AnyCuckoo::Imported(source.decode()?)),
         TopList::KIND => Value::TopK(Box::new(source.decode()?)),
         _ => return Err(FOREIGN),
     })
@@ -71,10 +73,17 @@ impl<I: Iterator<Item: Deref<Target = [u8]>>> Source<I> {
         }
     }
 
-    fn rebuilding<S: Member>(&mut self) -> Result<Live<S>> {
+    fn bloom(&mut self) -> Result<AnyBloom> {
+        match Kind::of(self.strings.peek().ok_or(CUT_OFF)?)? {
+            BloomChain::KIND => self.decode().map(AnyBloom::Imported),
+            _ => self.decode().map(AnyBloom::Own),
+        }
+    }
+
+    fn rebuilding<S: Member>(&mut self, member: fn(&mut Self) -> Result<S>) -> Result<Live<S>> {
         let Token::<S>(token, _) = self.decode()?;
-        let set = self.decode()?;
-        Ok(Live { set, rebuild: Some(Pending::new(token, self.decode()?, self.decode()?)) })
+        let set = member(self)?;
+        Ok(Live { set, rebuild: Some(Pending::new(token, member(self)?, self.decode()?)) })
     }
 
     fn loading(&mut self, kind: Kind) -> Result<Loading> {
@@ -97,10 +106,10 @@ pub(super) fn each_chunk(structure: &impl Encode, mut take: impl FnMut(&[u8])) {
 }
 
 fn save_live<S: Member>(live: &Live<S>, mut take: impl FnMut(&[u8])) {
-    let Some((pending, replacement)) = live.pending() else { return each_chunk(&live.set, take) };
+    let Some((pending, replacement)) = live.pending() else { return live.set.save(take) };
     each_chunk(&Token::<S>(pending.token, PhantomData), &mut take);
-    each_chunk(&live.set, &mut take);
-    each_chunk(replacement, &mut take);
+    live.set.save(&mut take);
+    replacement.save(&mut take);
     each_chunk(&pending.removed, take);
 }
 
@@ -112,7 +121,7 @@ impl Value {
             Self::Set(live) => save_live(live, take),
             Self::BloomWindow(window) => each_chunk(window, take),
             Self::SetWindow(window) => each_chunk(window, take),
-            Self::Cuckoo(filter) => each_chunk(&**filter, take),
+            Self::Cuckoo(filter) => filter.save(take),
             Self::TopK(list) => each_chunk(&**list, take),
             Self::Loading(loading) => {
                 take(&loading.kind.prefix());

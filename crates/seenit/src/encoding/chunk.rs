@@ -44,6 +44,11 @@ impl Kind {
     /// The head of a filter shared between threads. Its parts follow as encodings of their own.
     pub const SHARED_FILTER: Kind = Kind(7);
 
+    /// A Bloom filter in RedisBloom's layout.
+    pub const REDISBLOOM_BLOOM: Kind = Kind(0x20);
+    /// A cuckoo filter in RedisBloom's layout.
+    pub const REDISBLOOM_CUCKOO: Kind = Kind(0x21);
+
     /// One of 16 kinds that the library leaves to a host's own types.
     pub const fn hosted(number: u8) -> Kind {
         assert!(number < 16, "a host has 16 kinds");
@@ -90,6 +95,17 @@ pub fn write(
     out[start + 24..][..8].copy_from_slice(&len.to_le_bytes());
     out.extend(crc32fast::hash(&out[start..]).to_le_bytes());
     Ok(next)
+}
+
+/// The chunk around a part that is at hand.
+pub(crate) fn frame(kind: Kind, part: Part<'_>) -> Vec<u8> {
+    let mut chunk = Vec::with_capacity(HEADER_BYTES + part.bytes.len() + CHECKSUM_BYTES);
+    let written = write(kind, part.cursor, &mut chunk, |out| {
+        out.extend_from_slice(part.bytes);
+        Ok(part.next)
+    });
+    written.expect("copying can't fail");
+    chunk
 }
 
 /// The length of the chunk that starts with `bytes`, as its header claims.

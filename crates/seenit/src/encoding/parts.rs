@@ -95,7 +95,7 @@ pub struct Allowance {
 }
 
 impl Allowance {
-    pub(super) fn new(bytes_left: u64, memory: &Memory) -> Self {
+    pub(crate) fn new(bytes_left: u64, memory: &Memory) -> Self {
         Self { bytes_left, memory: memory.clone() }
     }
 
@@ -104,10 +104,15 @@ impl Allowance {
         &self.memory
     }
 
+    /// Counts `bytes` of tables as coming, unless the encoding is too short to hold them.
+    pub(crate) fn claim(&mut self, bytes: u64) -> Result<()> {
+        self.bytes_left = self.bytes_left.checked_sub(bytes).ok_or(CUT_OFF)?;
+        Ok(())
+    }
+
     /// Room for a table that later parts fill, unless the encoding is too short to hold it.
     pub fn table<T: Pod>(&mut self, len: u64) -> Result<Buffer<T>> {
-        let bytes = len.checked_mul(size_of::<T>() as u64).ok_or(CUT_OFF)?;
-        self.bytes_left = self.bytes_left.checked_sub(bytes).ok_or(CUT_OFF)?;
+        self.claim(len.checked_mul(size_of::<T>() as u64).ok_or(CUT_OFF)?)?;
         Buffer::zeroed(usize::try_from(len).unwrap_or(usize::MAX), &self.memory)
     }
 }

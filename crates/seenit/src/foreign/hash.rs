@@ -100,9 +100,8 @@ pub(super) fn highway(key: &[u8]) -> [u64; 2] {
 }
 
 /// MurmurHash64A, which RedisBloom's Bloom and cuckoo filters use.
-#[doc(hidden)]
 #[inline]
-pub fn murmur64a(key: &[u8], seed: u64) -> u64 {
+pub(super) fn murmur64a(key: &[u8], seed: u64) -> u64 {
     const M: u64 = 0xc6a4_a793_5bd1_e995;
     let (words, rest) = key.as_chunks();
     let mut hash = seed ^ (key.len() as u64).wrapping_mul(M);
@@ -118,8 +117,7 @@ pub fn murmur64a(key: &[u8], seed: u64) -> u64 {
 }
 
 /// The 32-bit MurmurHash2, which RedisBloom's top-k and its oldest Bloom filters use.
-#[doc(hidden)]
-pub fn murmur32(key: &[u8], seed: u32) -> u32 {
+pub(super) fn murmur32(key: &[u8], seed: u32) -> u32 {
     const M: u32 = 0x5bd1_e995;
     let (words, rest) = key.as_chunks();
     let mut hash = seed ^ key.len() as u32;

@@ -21,13 +21,13 @@ mod framing;
 mod hash;
 mod keys;
 mod order;
+pub mod redisbloom;
 mod scheme;
 mod stored;
 
 pub use classic::ClassicBloom;
 pub use format::{Format, UnknownFormat};
 pub use framing::{GoForm, Header};
-pub use hash::{murmur32, murmur64a};
 pub use keys::KeyEncoding;
 pub use order::BitOrder;
 pub use scheme::{Digest, Scheme, Shape};
