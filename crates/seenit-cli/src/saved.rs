@@ -5,10 +5,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use seenit::foreign::Format;
 use seenit_redis::{Address, MOST_PARTS};
-use seenit_store::{Access, Options, Pace, Place, Set, SetFile, Settings};
+use seenit_store::{Access, ForeignFile, Options, Pace, Place, Set, SetFile, Settings};
 
 use crate::budget::Budget;
 use crate::flags::{ReadFlags, RecordFlags, ResourceFlags};
@@ -35,6 +35,13 @@ fn parts(text: &str) -> Result<usize, String> {
     count.ok_or(format!("expected a number from 1 to {MOST_PARTS}"))
 }
 
+#[derive(clap::Args)]
+pub struct OverfillFlag {
+    /// Fill another tool's filter past 60% of its bits, which breaks its rate
+    #[arg(long = "force")]
+    pub overfill: bool,
+}
+
 /// The one place that knows what forms a `SET` can take.
 pub fn locate(address: &Path, flags: &PlaceFlags) -> Result<Box<dyn Place>> {
     ensure!(address.as_os_str() != "-", "a set is a file, and can't be standard input or output");
@@ -44,7 +51,7 @@ pub fn locate(address: &Path, flags: &PlaceFlags) -> Result<Box<dyn Place>> {
     ensure!(flags.parts.is_none(), "{}: --parts is for a set on a server", address.display());
     match flags.format {
         None => Ok(Box::new(SetFile::new(address))),
-        Some(format) => bail!("{}: a {format} file can't be opened", address.display()),
+        Some(format) => Ok(Box::new(ForeignFile::new(address, format))),
     }
 }
 

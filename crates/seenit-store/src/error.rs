@@ -33,7 +33,7 @@ pub enum Error {
         path: PathBuf,
     },
     /// The file is something else. It was left as it was.
-    #[error("{}: this is not a seenit set, and was left untouched", path.display())]
+    #[error("{}: this is not a seenit set, and was left untouched; name another tool's format with --as", path.display())]
     NotASet {
         /// The file.
         path: PathBuf,

@@ -29,6 +29,7 @@ mod error;
 mod exact;
 mod file;
 mod filter;
+pub mod foreign;
 mod late;
 mod ledger;
 mod pile;
@@ -43,6 +44,7 @@ mod window;
 pub use capped::{CappedSet, Limits, MOST_KEY_BYTES};
 pub use error::{Error, Result};
 pub use file::link_target;
+pub use foreign::ForeignFile;
 pub use late::Late;
 pub use ledger::{Commit, Ledger, Verdict};
 pub use set::{

@@ -7,6 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use seenit::foreign::Format;
 use seenit::{AsKey, Key, KeyBatch, KeyRules};
 
 use crate::{Commit, Error, Ledger, Limits, Result, Settings, Verdict};
@@ -151,6 +152,11 @@ pub trait Place: Any + Display + Send + Sync {
 
     /// The file, if the set is one.
     fn path(&self) -> Option<&Path>;
+
+    /// The format, if it is another tool's.
+    fn format(&self) -> Option<Format> {
+        None
+    }
 }
 
 /// An open set. Dropping it discards whatever was not [committed](Ledger::commit).
@@ -271,7 +277,7 @@ impl dyn Set {
     }
 }
 
-const BATCH_KEYS: usize = 4096;
+pub(crate) const BATCH_KEYS: usize = 4096;
 
 fn push_key(batch: &mut KeyBatch, key: Key, rules: KeyRules) -> seenit::Result<()> {
     use seenit::Error::BadArgument;

@@ -164,8 +164,11 @@ impl Place for SetFile {
         options: &Options,
     ) -> Result<u64> {
         fn path_of(place: &dyn Place) -> Result<&Path> {
-            let why = "it can't be combined with a set in a file";
-            place.path().ok_or_else(|| Error::unsuited(Path::new(&place.to_string()), why))
+            let why = "it can't be combined with a set in one of seenit's own files";
+            place
+                .path()
+                .filter(|_| place.format().is_none())
+                .ok_or_else(|| Error::unsuited(Path::new(&place.to_string()), why))
         }
         // The lock comes first, in case the target is also a source.
         let editor = target.map(|to| Editor::lock(path_of(to)?, true, options)).transpose()?;

@@ -8,7 +8,7 @@ use seenit_store::{Access, Commit};
 
 use crate::flags::ReadFlags;
 use crate::quantity;
-use crate::saved::{PlaceFlags, Request};
+use crate::saved::{OverfillFlag, PlaceFlags, Request};
 use crate::sets::SetFlags;
 
 #[derive(clap::Args)]
@@ -19,9 +19,8 @@ pub struct Add {
     #[command(flatten)]
     place: PlaceFlags,
 
-    /// Add to another tool's filter even once 60% of its bits are set, which breaks its rate
-    #[arg(long, requires = "as")]
-    force: bool,
+    #[command(flatten)]
+    force: OverfillFlag,
 
     /// Add the integers from A to B, both included. Standard input is then read only if named
     #[arg(long, value_name = "A..B", value_parser = range)]
@@ -45,7 +44,7 @@ impl Add {
             kind,
             read,
             is_held: false,
-            overfill: self.force,
+            overfill: self.force.overfill,
         }
         .open()?;
         let (mut given, mut added) = (0u64, 0);

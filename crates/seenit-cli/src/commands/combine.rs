@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use seenit_store::{Operation, Place};
+use seenit_store::{Operation, Options, Place};
 
 use crate::flags::ResourceFlags;
 use crate::output::Output;
 use crate::report::Report;
-use crate::saved::{PlaceFlags, locate, options};
+use crate::saved::{OverfillFlag, PlaceFlags, locate, options};
 use crate::server_set::combine;
 
 #[derive(clap::Args)]
@@ -19,6 +19,9 @@ pub struct Combine {
 
     #[command(flatten)]
     place: PlaceFlags,
+
+    #[command(flatten)]
+    force: OverfillFlag,
 
     /// Save the result as this set, which may be one of the others [default: print its size]
     #[arg(short, long, value_name = "SET")]
@@ -35,7 +38,8 @@ impl Combine {
         let sets = self.sets.iter().map(source).collect::<Result<Vec<_>>>()?;
         let sets: Vec<&dyn Place> = sets.iter().map(Box::as_ref).collect();
         let target = self.output.as_deref().map(|to| locate(to, &self.place)).transpose()?;
-        let keys = combine(operation, &sets, target.as_deref(), &options(&self.resources)?)?;
+        let options = Options { overfill: self.force.overfill, ..options(&self.resources)? };
+        let keys = combine(operation, &sets, target.as_deref(), &options)?;
         if target.is_none() {
             Output::open(None)?.write(format!("{keys}\n").as_bytes())?;
         }

@@ -8,7 +8,7 @@ use seenit_store::{Access, Operation, Options, Pace, Place, Set, Settings};
 
 use crate::flags::ResourceFlags;
 use crate::report::Report;
-use crate::saved::{PlaceFlags, locate, options};
+use crate::saved::{OverfillFlag, PlaceFlags, locate, options};
 use crate::server_set::combine;
 use crate::sets::SetFlags;
 
@@ -30,6 +30,9 @@ pub struct Convert {
     to: Option<Format>,
 
     #[command(flatten)]
+    force: OverfillFlag,
+
+    #[command(flatten)]
     kind: SetFlags,
 
     #[command(flatten)]
@@ -41,12 +44,21 @@ impl Convert {
         let report = Report::new(&self.resources, None);
         let source = locate(&self.source, &PlaceFlags { parts: None, ..self.place })?;
         let target = locate(&self.target, &PlaceFlags { format: self.to, ..self.place })?;
-        let options = options(&self.resources)?;
-        let is_whole = |made: Settings| made.rate.is_some() || made.window.is_some();
+        // A filter that is sized for the very keys it gets is never too small.
+        let asked = self.kind.settings();
+        let overfill = self.force.overfill || asked.rate.is_some() && asked.capacity.is_none();
+        let options = Options { overfill, ..options(&self.resources)? };
+        let is_whole =
+            |made: Settings| made.rate.is_some() || made.window.is_some() && self.to.is_none();
         let keys = if source.settings()?.is_some_and(is_whole) {
             // A list would lack a filter's keys, and the ages of a window's.
             ensure!(
-                self.kind.settings() == Settings::default(),
+                self.place.format == self.to,
+                "{source}: a filter doesn't hold its keys, and each format hashes them its own \
+                 way, so --to must be the same as --as; to change format, add the keys again"
+            );
+            ensure!(
+                asked == Settings::default(),
                 "{source}: a filter or a window is copied as it is; leave out --approx, \
                  --capacity and --window"
             );
@@ -68,7 +80,7 @@ impl Convert {
         let target = to.open(Access::Rebuild { force: true }, &options)?;
         // A rebuilt set keeps whatever settings the old one had.
         ensure!(
-            settings.contradiction(&target.settings()).is_none(),
+            self.to.is_some() || settings.contradiction(&target.settings()).is_none(),
             "{to}: is a set of another kind, or with other key rules; delete it first"
         );
         Ok(target.fill_from(move |visit| source.scan(visit))?)

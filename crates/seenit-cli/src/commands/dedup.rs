@@ -8,7 +8,7 @@ use seenit_store::{Access, Verdict};
 use crate::flags::ReadFlags;
 use crate::output::{Output, names_stdout};
 use crate::pipeline::{Pipeline, Tally};
-use crate::saved::{PlaceFlags, Request, open_output};
+use crate::saved::{OverfillFlag, PlaceFlags, Request, open_output};
 use crate::sets::SetFlags;
 
 #[derive(clap::Args)]
@@ -25,9 +25,8 @@ pub struct Dedup {
     #[command(flatten)]
     place: PlaceFlags,
 
-    /// Add to another tool's filter even once 60% of its bits are set, which breaks its rate
-    #[arg(long, requires = "as")]
-    force: bool,
+    #[command(flatten)]
+    force: OverfillFlag,
 
     /// Write to FILE, all or nothing. It may be one of the inputs, but with --set it must be new
     #[arg(short, long, value_name = "FILE")]
@@ -71,7 +70,7 @@ impl Dedup {
             address.display()
         );
         let (kind, read, is_held) = (self.kind.settings(), &self.read, file.is_some());
-        let (place, overfill) = (&self.place, self.force);
+        let (place, overfill) = (&self.place, self.force.overfill);
         let (pipeline, set) =
             Request { address, place, access: Access::Add, kind, read, is_held, overfill }
                 .open()?;

@@ -7,6 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use seenit::KeyRules;
+use seenit::foreign::Format;
 use seenit_store::{Access, Options, Settings};
 
 use crate::flags::ResourceFlags;
@@ -51,7 +52,7 @@ impl Has {
         let settings = set.settings();
 
         let (mut answers, mut has_all) = (String::new(), true);
-        let mut spellings = Vec::new();
+        let (mut spellings, encoding) = (Vec::new(), self.place.format.and_then(Format::keys));
         for key in &self.keys {
             let mut whole = Vec::new();
             if settings.rules.is_plain() {
@@ -63,8 +64,11 @@ impl Has {
             }
             // A key from a line has lost its trailing white space. One from JSON, or a compound
             // key with an empty last part, has not.
-            spellings.push(if settings.raw { whole.clone() } else { line_key(&whole).to_vec() });
-            spellings.push(whole);
+            let trimmed = if settings.raw { whole.clone() } else { line_key(&whole).to_vec() };
+            // Another tool's filter of numbers has no bytes for one with white space.
+            let is_unfit =
+                encoding.is_some_and(|keys| keys.encode(&whole, &mut Vec::new()).is_err());
+            spellings.extend([trimmed.clone(), if is_unfit { trimmed } else { whole }]);
         }
         for absent in set.judge(&spellings)?.chunks(2) {
             let is_there = absent.contains(&false);

@@ -7,6 +7,7 @@ mod encodings;
 mod faults;
 mod files;
 mod filters;
+mod foreign;
 mod help;
 mod json;
 mod key_rules;

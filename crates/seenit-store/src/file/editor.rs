@@ -1,17 +1,15 @@
 //! The one writer of a set's file.
 
-use std::ffi::OsString;
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
-use std::io::{self, ErrorKind};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use atomic_write_file::AtomicWriteFile;
 
 use super::header::{COPY_BYTES, FORMAT};
-use super::{Extent, HEADER_BYTES, Header, Stored, Volume, open_file};
+use super::lock::{Lock, StandIn, is_at};
+use super::{Extent, HEADER_BYTES, Header, Stored, Volume};
 use crate::{Error, Options, Result, Settings};
 
 /// Holds the lock. Dropping it discards what was not committed.
@@ -32,8 +30,9 @@ pub(crate) struct Editor {
 enum Locked {
     /// The one that readers find, as of its last commit.
     Set(Stored),
-    /// An empty, hidden one beside a set that doesn't exist yet.
-    StandIn(File, PathBuf),
+    StandIn {
+        _lock: StandIn,
+    },
 }
 
 /// A file with no name yet.
@@ -47,41 +46,17 @@ impl Editor {
     ///
     /// [`start_afresh`]: Self::start_afresh
     pub fn lock(path: &Path, create: bool, options: &Options) -> Result<Editor> {
-        let mut has_waited = false;
-        // The last writer may have put another file in the place of the one waited for.
-        let mut lock_at = |file: &File, place: &Path| {
-            match file.try_lock() {
-                Err(TryLockError::WouldBlock) => {
-                    if !std::mem::replace(&mut has_waited, true) {
-                        (options.notice)(format!("{}: waiting for another writer", path.display()));
-                    }
-                    file.lock()
-                }
-                locked => locked.map_err(io::Error::from),
+        // Something that isn't a set is refused at once, whoever may have it locked.
+        let vet = |file: &File| Header::read(file, path).map(drop);
+        let (locked, settings, seed) = match Lock::take(path, create, options, vet)? {
+            Lock::Set(file) => {
+                let stored = Stored::read(file, path)?;
+                let Header { settings, seed, end, .. } = stored.header;
+                stored.volume.rewind(end);
+                (Locked::Set(stored), settings, seed)
             }
-            .map(|()| is_at(file, place))
-            .map_err(Error::file(path))
-        };
-        let (locked, settings, seed) = loop {
-            if let Some(file) = open_file(path, true)? {
-                // Something that isn't a set is refused at once, whoever may have it locked.
-                Header::read(&file, path)?;
-                if lock_at(&file, path)? {
-                    let stored = Stored::read(file, path)?;
-                    let Header { settings, seed, end, .. } = stored.header;
-                    stored.volume.rewind(end);
-                    break (Locked::Set(stored), settings, seed);
-                }
-            } else if create {
-                let (file, place) = open_stand_in(&link_target(path)).map_err(Error::file(path))?;
-                if lock_at(&file, &place)? {
-                    let locked = Locked::StandIn(file, place);
-                    if !path.exists() {
-                        break (locked, Settings::default(), RandomState::new().hash_one(0));
-                    }
-                }
-            } else {
-                return Err(Error::Missing { path: path.into() });
+            Lock::StandIn(_lock) => {
+                (Locked::StandIn { _lock }, Settings::default(), RandomState::new().hash_one(0))
             }
         };
         let target = std::path::absolute(link_target(path)).map_err(Error::file(path))?;
@@ -100,7 +75,7 @@ impl Editor {
     pub fn stored(&self) -> Option<&Stored> {
         match &self.locked {
             Locked::Set(stored) => Some(stored),
-            Locked::StandIn(..) => None,
+            Locked::StandIn { .. } => None,
         }
     }
 
@@ -205,27 +180,6 @@ impl Locked {
             let _ = stored.volume.file().unlock();
         }
     }
-}
-
-impl Drop for Locked {
-    fn drop(&mut self) {
-        // One that a crash leaves behind serves the next writer.
-        if let Locked::StandIn(file, place) = self {
-            let _ = (fs::remove_file(place), file.unlock());
-        }
-    }
-}
-
-fn open_stand_in(target: &Path) -> io::Result<(File, PathBuf)> {
-    let mut name = OsString::from(".");
-    name.extend([target.file_name().ok_or(ErrorKind::IsADirectory)?, ".seenit-lock".as_ref()]);
-    let place = std::path::absolute(target.with_file_name(name))?;
-    Ok((File::options().append(true).create(true).open(&place)?, place))
-}
-
-fn is_at(file: &File, path: &Path) -> bool {
-    let identity = |found: fs::Metadata| (found.dev(), found.ino());
-    fs::metadata(path).map(identity).ok() == file.metadata().map(identity).ok()
 }
 
 /// Where a chain of symbolic links ends, whether or not a file is there yet. It must not loop.

@@ -7,6 +7,7 @@ mod editor;
 #[cfg(test)]
 mod faults;
 mod header;
+mod lock;
 mod volume;
 
 use std::fs::{self, File};
@@ -17,6 +18,7 @@ use std::sync::Arc;
 pub(crate) use editor::Editor;
 pub use editor::link_target;
 pub(crate) use header::{HEADER_BYTES, Header};
+pub(crate) use lock::{Lock, is_at};
 pub(crate) use volume::{CHECKSUM_BYTES, Extent, Volume, seal};
 
 use crate::{Error, Result};
@@ -50,7 +52,7 @@ impl Stored {
 }
 
 /// Opens a regular file, or gives `None` if there is nothing at the path.
-fn open_file(path: &Path, write: bool) -> Result<Option<File>> {
+pub(crate) fn open_file(path: &Path, write: bool) -> Result<Option<File>> {
     // Opening a named pipe would wait for its other end.
     if fs::metadata(path).is_ok_and(|found| !found.is_file()) {
         return Err(Error::NotASet { path: path.into() });

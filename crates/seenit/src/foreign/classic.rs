@@ -182,7 +182,9 @@ pub(super) fn prefetch_bit(bytes: &[u8], index: u64) {
     cpu::prefetch(bytes.as_ptr().wrapping_add((index / 8) as usize));
 }
 
-pub(super) fn count_ones(bytes: &[u8]) -> u64 {
+/// How many bits of these bytes are set.
+#[doc(hidden)]
+pub fn count_ones(bytes: &[u8]) -> u64 {
     let (words, rest) = bytes.as_chunks();
     Cpu::best().run(
         #[inline(always)]

@@ -34,6 +34,16 @@ pub(super) enum Wrapper {
     },
 }
 
+impl Wrapper {
+    pub fn form(&self) -> GoForm {
+        match self {
+            Self::Plain => GoForm::Binary,
+            Self::Gob(..) => GoForm::Gob,
+            Self::Json { .. } => GoForm::Json,
+        }
+    }
+}
+
 impl From<GoForm> for Wrapper {
     fn from(form: GoForm) -> Self {
         match form {
@@ -129,6 +139,11 @@ impl Header {
     /// The filter's shape.
     pub fn shape(&self) -> Shape {
         self.shape
+    }
+
+    /// The form, if the filter is Go's.
+    pub fn go_form(&self) -> GoForm {
+        self.framing.wrapper.form()
     }
 
     /// The offset of a bit's byte in the stored filter, and its mask. A bit that has none is clear.

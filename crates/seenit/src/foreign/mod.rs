@@ -25,7 +25,7 @@ pub mod redisbloom;
 mod scheme;
 mod stored;
 
-pub use classic::ClassicBloom;
+pub use classic::{ClassicBloom, count_ones};
 pub use format::{Format, UnknownFormat};
 pub use framing::{GoForm, Header};
 pub use keys::KeyEncoding;

@@ -124,7 +124,9 @@ impl ClassicBloom {
 
     /// Makes a Go filter be written in this form, and not in the one it came in.
     pub fn set_go_form(&mut self, form: GoForm) {
-        self.framing.wrapper = form.into();
+        if form != self.framing.wrapper.form() {
+            self.framing.wrapper = form.into();
+        }
     }
 
     /// Writes the very bytes that the tool would: a Guava or Go filter in the form it came in,
