@@ -3,6 +3,7 @@
 mod keys;
 mod races;
 mod server;
+mod survey;
 
 use std::path::PathBuf;
 
@@ -17,7 +18,7 @@ use server::Server;
 const STANDARD: (u64, usize, u64) = (2_000_000, 100, 100_000_000);
 
 /// Races the module against RedisBloom and SADD, in two processes of one server build.
-#[derive(Parser)]
+#[derive(Clone, Parser)]
 struct Args {
     /// The server's program.
     #[arg(long, env = "SEENIT_SERVER", default_value = "redis-server")]
@@ -43,6 +44,15 @@ struct Args {
     /// Instead of racing, grow each structure from nothing to this many keys, and show the slowest add.
     #[arg(long, value_name = "KEYS")]
     stalls: Option<u64>,
+    /// Instead of the targets, time every command on structures of this many keys.
+    #[arg(long, value_name = "KEYS")]
+    survey: Option<u64>,
+    /// The kinds of key in the survey. All of them by default.
+    #[arg(long, value_delimiter = ',')]
+    shapes: Vec<Keys>,
+    /// Leave the peer out of the survey.
+    #[arg(long)]
+    no_peer: bool,
     /// Only the rows whose name contains one of these.
     only: Vec<String>,
 }
@@ -58,6 +68,9 @@ fn main() -> Result<()> {
     ensure!(args.runs > 0 && args.batch > 0 && args.keys > 1, "there is nothing to time");
     if let Some(keys) = args.stalls {
         return stalls(&args, keys);
+    }
+    if let Some(keys) = args.survey {
+        return survey::survey(&args, keys);
     }
     println!(
         "| Work | seenit, ns a key | Peer | Ratio | Target | seenit's result | Peer's result |"

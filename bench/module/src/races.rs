@@ -49,6 +49,27 @@ pub const RACES: &[Race] = &[
         needs_redisbloom: true,
         run: |args, sides| filter(args, sides, &CUCKOO),
     },
+    Race {
+        name: "imported-reserved",
+        needs_redisbloom: true,
+        run: |args, sides| filter(args, sides, &imported(RESERVED_BLOOM)),
+    },
+    Race {
+        name: "imported-grown",
+        needs_redisbloom: true,
+        run: |args, sides| filter(args, sides, &imported(GROWN_BLOOM)),
+    },
+    Race {
+        name: "imported-single",
+        needs_redisbloom: true,
+        run: |args, sides| filter(args, sides, &imported(SINGLE_BLOOM)),
+    },
+    Race {
+        name: "imported-cf",
+        needs_redisbloom: true,
+        run: |args, sides| filter(args, sides, &imported(CUCKOO)),
+    },
+    Race { name: "create", needs_redisbloom: true, run: create },
     Race { name: "top-k", needs_redisbloom: true, run: top_k },
     Race {
         name: "set-ids",
@@ -109,6 +130,12 @@ struct FilterRace {
     add: &'static str,
     exists: &'static str,
     targets: [Option<f64>; 2],
+    /// Our filter is a copy of the peer's.
+    is_imported: bool,
+}
+
+const fn imported(race: FilterRace) -> FilterRace {
+    FilterRace { targets: [Some(1.0); 2], is_imported: true, ..race }
 }
 
 const RESERVED_BLOOM: FilterRace = FilterRace {
@@ -116,6 +143,7 @@ const RESERVED_BLOOM: FilterRace = FilterRace {
     add: "BF.MADD k",
     exists: "BF.MEXISTS k",
     targets: [Some(3.0); 2],
+    is_imported: false,
 };
 const GROWN_BLOOM: FilterRace =
     FilterRace { reserve: None, targets: [Some(2.0); 2], ..RESERVED_BLOOM };
@@ -130,6 +158,7 @@ const CUCKOO: FilterRace = FilterRace {
     add: "CF.INSERT k ITEMS",
     exists: "CF.MEXISTS k",
     targets: [Some(2.0); 2],
+    is_imported: false,
 };
 
 fn filter(args: &Args, sides: &Sides, spec: &FilterRace) -> Result<Vec<Row>> {
@@ -138,25 +167,32 @@ fn filter(args: &Args, sides: &Sides, spec: &FilterRace) -> Result<Vec<Row>> {
     let (count, batch) = (args.keys, if spec.add.starts_with("BF.ADD") { 1 } else { args.batch });
     let work = |command: &str| {
         let name = command.split(' ').next().unwrap_or_default();
+        let origin = if spec.is_imported { " imported," } else { "" };
         match spec.reserve {
-            Some(_) => format!("`{name}`, capacity {:e}", args.capacity),
-            None => format!("`{name}`, a default filter grown to {count:e}"),
+            Some(_) => format!("`{name}`,{origin} capacity {:e}", args.capacity),
+            None => format!("`{name}`,{origin} a default filter grown to {count:e}"),
         }
     };
     let empty = [sides[0].used_memory()?, sides[1].used_memory()?];
+    let create = |reserve: &str| -> Result<()> {
+        sides
+            .iter()
+            .try_for_each(|server| server.call(&format!("DEL k\r\n{reserve}")).map(drop))?;
+        if spec.is_imported { sides[0].copy_from(&sides[1], "k") } else { Ok(()) }
+    };
     if let Some(reserve) = spec.reserve {
         // An untimed run first touches the pages.
         let warm_up =
             Keys::Users.commands(&spec.add.replace(".ADD", ".MADD"), 0..count, args.batch);
+        create(&format!("{reserve} {}", args.capacity))?;
         for server in sides {
-            server.call(&format!("{reserve} {}", args.capacity))?;
             server.pipe(&warm_up)?;
         }
     }
     let first = |run| if spec.reserve.is_some() { count * (run + 1) } else { 0 };
     let add = race(args, sides, work(spec.add), spec.targets[0], |server, side, run| {
-        if spec.reserve.is_none() {
-            server.call("DEL k")?;
+        if spec.reserve.is_none() && side == 0 {
+            create("BF.RESERVE k 0.01 100")?;
         }
         let (seconds, replies) =
             server.time(&Keys::Users.commands(spec.add, first(run)..first(run) + count, batch))?;
@@ -186,6 +222,31 @@ fn filter(args: &Args, sides: &Sides, spec: &FilterRace) -> Result<Vec<Row>> {
         Ok((seconds, format!("{:.2}% false", 100.0 * wrong as f64 / strangers as f64)))
     })?;
     Ok(vec![add, exists])
+}
+
+/// Many small filters, as one for each user or each minute makes.
+fn create(args: &Args, sides: &Sides) -> Result<Vec<Row>> {
+    let args = &Args { keys: args.keys / 10, ..args.clone() };
+    let row = |[ours, theirs]: [&str; 2]| {
+        let commands = [ours, theirs].map(|command| {
+            let each =
+                (0..args.keys).map(|n| command.replacen(" k", &format!(" k{n}"), 1) + "\r\n");
+            each.collect::<String>()
+        });
+        race(args, sides, format!("`{ours}` on a new key"), None, |server, side, _| {
+            server.call("FLUSHALL SYNC")?;
+            let before = server.used_memory()?;
+            let (seconds, _) = server.time(commands[side].as_bytes())?;
+            ensure!(server.call("DBSIZE")? == format!(":{}\r\n", args.keys), "a key is missing");
+            Ok((
+                seconds,
+                format!("{:.0} bytes", (server.used_memory()? - before) / args.keys as f64),
+            ))
+        })
+    };
+    let same = ["BF.ADD k a", "BF.RESERVE k 0.001 1000", "CF.ADD k a", "TOPK.RESERVE k 10"];
+    let pairs = same.map(|command| [command; 2]).into_iter().chain([["SEEN.ADD k a", "SADD k a"]]);
+    pairs.map(row).collect()
 }
 
 fn top_k(args: &Args, sides: &Sides) -> Result<Vec<Row>> {

@@ -9,6 +9,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use crate::keys::{bulk, header};
+
 /// Ends every pipeline, so that replies can be read without parsing them while the clock runs.
 const END: &[u8] = b"PING\r\n";
 const END_REPLY: &[u8] = b"+PONG\r\n";
@@ -54,8 +56,16 @@ impl Server {
         }
     }
 
-    /// Sends commands, and returns their replies unparsed.
+    /// Sends commands, and returns their replies unparsed. They must be text, and none an error.
     pub fn pipe(&self, commands: &[u8]) -> Result<Vec<u8>> {
+        let replies = self.exchange(commands)?;
+        if let Some(error) = lines(&replies).find(|line| line.starts_with(b"-")) {
+            bail!("the server replied {}", error.escape_ascii());
+        }
+        Ok(replies)
+    }
+
+    fn exchange(&self, commands: &[u8]) -> Result<Vec<u8>> {
         thread::scope(|scope| {
             let writer = scope.spawn(|| {
                 [commands, END].iter().try_for_each(|part| (&self.stream).write_all(part))
@@ -70,15 +80,24 @@ impl Server {
             }
             writer.join().expect("writing does not panic")?;
             replies.truncate(replies.len() - END_REPLY.len());
-            if let Some(error) = lines(&replies).find(|line| line.starts_with(b"-")) {
-                bail!("the server replied {}", error.escape_ascii());
-            }
             Ok(replies)
         })
     }
 
     pub fn call(&self, command: &str) -> Result<String> {
         Ok(String::from_utf8_lossy(&self.pipe(format!("{command}\r\n").as_bytes())?).into())
+    }
+
+    /// Replaces a key with the one in another server, through `DUMP` and `RESTORE`.
+    pub fn copy_from(&self, source: &Self, key: &str) -> Result<()> {
+        let reply = source.exchange(format!("DUMP {key}\r\n").as_bytes())?;
+        let start = reply.iter().position(|&byte| byte == b'\n').context("DUMP gave nothing")? + 1;
+        let mut restore = Vec::new();
+        header(&mut restore, b'*', 5);
+        for word in [b"RESTORE", key.as_bytes(), b"0", &reply[start..reply.len() - 2], b"REPLACE"] {
+            bulk(&mut restore, word);
+        }
+        self.pipe(&restore).map(drop)
     }
 
     /// A field of `INFO`.
