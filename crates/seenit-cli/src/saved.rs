@@ -55,7 +55,7 @@ pub fn locate(address: &Path, flags: &PlaceFlags) -> Result<Box<dyn Place>> {
     }
 }
 
-fn options_within(budget: &Budget) -> Options {
+pub fn options_within(budget: &Budget) -> Options {
     Options { notice: Arc::new(say), ..Options::within(budget.set_limits()) }
 }
 

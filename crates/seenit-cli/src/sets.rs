@@ -6,13 +6,13 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Result, anyhow};
 use indicatif::{HumanBytes, HumanCount};
 use seenit::{
-    AsKey, Bloom, Error, FilterSpec, Hand, Key, KeyBatch, KeyRows, KeySet, Memory, Seen, Stopped,
-    Window,
+    AsKey, Bloom, Error, FilterSpec, Hand, Key, KeyBatch, KeyRows, Memory, Stopped, Window,
 };
-use seenit_store::{CappedSet, Ledger, Settings, Verdict};
+use seenit_store::{CappedSet, CappedWindow, Ledger, Settings, Verdict};
 
-use crate::budget::Budget;
+use crate::pipeline::Pipeline;
 use crate::quantity;
+use crate::saved::options_within;
 
 /// A growing filter's first layer, of under 2 MiB. A smaller one would add layers to ask.
 pub const FIRST_CAPACITY: u64 = 1 << 18;
@@ -42,15 +42,19 @@ impl SetFlags {
         Settings { rate, capacity, window, ..Settings::default() }
     }
 
-    pub fn open(&self, budget: &Budget) -> Result<Box<dyn Ledger>> {
+    pub fn open(&self, pipeline: &Pipeline) -> Result<Box<dyn Ledger>> {
+        let budget = pipeline.budget();
         let memory = Memory::capped(budget.set_bytes());
         let spec = self.approx.map(|rate| match self.capacity {
             Some(capacity) => FilterSpec::fixed(capacity, rate),
             None => FilterSpec { capacity: FIRST_CAPACITY, ..FilterSpec::growing(rate) },
         });
         let opened: seenit::Result<Box<dyn Ledger>> = match (spec, self.window) {
-            (None, None) => Ok(Box::new(CappedSet::new(budget.set_limits()))),
-            (None, Some(span)) => Window::new(KeySet::new_in(&memory), span).map(boxed),
+            (None, Some(span)) if pipeline.is_live() => {
+                Ok(Box::new(CappedWindow::new(span, options_within(budget))?))
+            }
+            // Files count as arriving at one moment, so nothing in them is forgotten.
+            (None, _) => Ok(Box::new(CappedSet::new(budget.set_limits()))),
             (Some(spec), None) => Bloom::from_spec(spec, &memory).map(boxed),
             (Some(spec), Some(span)) => {
                 Window::<Bloom>::approximate(spec, span, &memory).map(boxed)
@@ -84,9 +88,6 @@ impl SetFlags {
             (Error::OutOfMemory { .. }, Some(_), Some(_)) => {
                 "the window's filters have reached --memory; raise it, or shorten --window"
             }
-            (Error::OutOfMemory { .. }, None, Some(_)) => {
-                "the window's keys have outgrown --memory; raise it, shorten --window, or add --approx"
-            }
             _ => return outcome,
         };
         Err(anyhow!(advice))
@@ -114,7 +115,7 @@ impl Judge for Bloom {
     }
 }
 
-impl<S: Seen + Send> Judge for Window<S> {
+impl Judge for Window<Bloom> {
     fn judge<K: AsKey>(&mut self, keys: &[K], new: &mut [bool]) -> Result<(), Stopped> {
         self.insert_many(keys, new, SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default())
     }

@@ -43,6 +43,7 @@ mod window;
 
 pub use capped::{CappedSet, Limits, MOST_KEY_BYTES};
 pub use error::{Error, Result};
+pub use exact::CappedWindow;
 pub use file::link_target;
 pub use foreign::ForeignFile;
 pub use late::Late;

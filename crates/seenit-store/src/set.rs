@@ -12,7 +12,7 @@ use seenit::{AsKey, Key, KeyBatch, KeyRules};
 
 use crate::{Commit, Error, Ledger, Limits, Result, Settings, Verdict};
 
-/// The longest key that a set in a file takes.
+/// The longest key that a set on a server takes. One in a file takes [`MOST_KEY_BYTES`](crate::MOST_KEY_BYTES).
 pub const MOST_SAVED_KEY_BYTES: usize = 1 << 20;
 
 /// What staging a key does to a set. The verdict is always [`Verdict::NEW`] if the key was absent.
@@ -316,8 +316,10 @@ pub(crate) fn check_key_lengths(path: &Path, batch: &KeyBatch, longest: usize) -
     if batch.bytes.len() > longest
         && let Some(start) = batch.iter().find_map(too_long)
     {
-        let why =
-            format!("a saved key is at most 1 MiB, and the one that starts {start:?} is longer");
+        let why = format!(
+            "a saved key is at most {} MiB, and the one that starts {start:?} is longer",
+            longest >> 20
+        );
         return Err(Error::unsuited(path, why));
     }
     Ok(())

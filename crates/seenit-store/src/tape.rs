@@ -1,4 +1,4 @@
-//! Any number of write-once, read-once byte streams in one nameless temporary file.
+//! Any number of write-once, read-once byte streams in a few nameless temporary files.
 //!
 //! A tape is a chain of equal extents, each starting with the offset of the next, so it takes one
 //! buffer of memory however long it gets.
@@ -7,22 +7,34 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use crate::file::Volume;
 use crate::{Error, Result};
 
 const LINK: usize = size_of::<u64>();
+/// Writes to one file take turns, so tapes are spread over several.
+const SHELVES: usize = 16;
 
-/// Room on disk for tapes. The file is made on first use and never has a name, so it vanishes
+/// Room on disk for tapes. Each file is made on first use and never has a name, so it vanishes
 /// however the process ends.
 #[derive(Clone)]
-pub struct Scratch(Arc<Shared>);
+pub struct Scratch {
+    shared: Arc<Shared>,
+    /// Which file a tape is in.
+    shelf: usize,
+}
 
 struct Shared {
     dir: PathBuf,
     extent: usize,
+    shelves: [Shelf; SHELVES],
+    tapes: AtomicUsize,
+}
+
+#[derive(Default)]
+struct Shelf {
     file: OnceLock<File>,
     end: AtomicU64,
 }
@@ -31,22 +43,26 @@ impl Scratch {
     /// Room in `dir`, for tapes that each hold `buffer` bytes of memory.
     pub fn new(dir: PathBuf, buffer: usize) -> Self {
         let extent = buffer.max(1).next_multiple_of(4096);
-        Self(Arc::new(Shared { dir, extent, file: OnceLock::new(), end: AtomicU64::new(0) }))
+        let shared =
+            Shared { dir, extent, shelves: Default::default(), tapes: AtomicUsize::new(0) };
+        Self { shared: Arc::new(shared), shelf: 0 }
     }
 
     /// The folder for temporary files.
     pub fn dir(&self) -> &std::path::Path {
-        &self.0.dir
+        &self.shared.dir
     }
 
     /// An empty tape.
     pub fn tape(&self) -> TapeWriter {
-        let first = self.claim_extent();
+        let shelf = self.shared.tapes.fetch_add(1, Ordering::Relaxed) % SHELVES;
+        let scratch = Scratch { shelf, ..self.clone() };
+        let first = scratch.claim_extent();
         TapeWriter {
-            scratch: self.clone(),
+            scratch,
             first,
             at: first,
-            buffer: vec![0; self.0.extent],
+            buffer: vec![0; self.shared.extent],
             used: LINK,
             written: 0,
         }
@@ -54,7 +70,7 @@ impl Scratch {
 
     /// Another nameless file in the same folder, for sorted runs.
     pub(crate) fn volume(&self) -> Result<Volume> {
-        let dir = &self.0.dir;
+        let dir = &self.shared.dir;
         let file = tempfile::tempfile_in(dir)
             .map_err(|cause| Error::Scratch { dir: dir.clone(), cause })?;
         Ok(Volume::new(file, dir, 0))
@@ -62,15 +78,15 @@ impl Scratch {
 
     /// The memory that one tape holds.
     pub(crate) fn buffer_bytes(&self) -> usize {
-        self.0.extent
+        self.shared.extent
     }
 
     fn claim_extent(&self) -> u64 {
-        self.0.end.fetch_add(self.0.extent as u64, Ordering::Relaxed)
+        self.shared.shelves[self.shelf].end.fetch_add(self.shared.extent as u64, Ordering::Relaxed)
     }
 
     fn with_file(&self, work: impl FnOnce(&File) -> io::Result<()>) -> Result<()> {
-        let Shared { dir, file, .. } = &*self.0;
+        let (dir, file) = (&self.shared.dir, &self.shared.shelves[self.shelf].file);
         let file = match file.get() {
             Some(file) => Ok(file),
             None => tempfile::tempfile_in(dir).map(|made| file.get_or_init(|| made)),

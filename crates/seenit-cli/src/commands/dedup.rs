@@ -54,7 +54,7 @@ impl Dedup {
         ensure!(self.place.format.is_none(), "--as names the format of --set, which is missing");
         ensure!(self.place.parts.is_none(), "--parts spreads the set of --set, which is missing");
         let pipeline = Pipeline::new(&self.read)?;
-        let set = self.kind.open(pipeline.budget())?;
+        let set = self.kind.open(&pipeline)?;
         let mut output = Output::open(self.output.as_deref())?;
         let tally = self.kind.explain(pipeline.print(&*set, wanted, &mut output))?;
         output.finish()?;

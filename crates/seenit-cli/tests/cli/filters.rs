@@ -54,10 +54,13 @@ fn a_filter_that_reaches_the_memory_cap_stops() {
 }
 
 #[test]
-fn an_exact_window_that_outgrows_the_memory_cap_stops() {
-    let input = lines(&"x".repeat(1000), 0..60_000);
-    run(&mut seenit(&["dedup", "--memory", "64M", "--window", "1h"]), &input)
-        .assert_failed_with("the window's keys have outgrown --memory");
+fn an_exact_window_that_outgrows_the_memory_cap_goes_on() {
+    let long = [vec![b'y'; 16 << 20], vec![b'\n']].concat();
+    let distinct = [lines(&"x".repeat(1000), 0..80_000), long, lines("", 0..100_000)].concat();
+    let mut command = seenit(&["dedup", "--memory", "64M", "--window", "1h", "--stats"]);
+    let outcome = run(&mut command, &distinct.repeat(2));
+    assert!(outcome.stdout == distinct && outcome.peak_mib() <= 64.0, "{}", outcome.stderr);
+    assert_eq!(outcome.stderr.matches("have outgrown --memory").count(), 1);
 }
 
 #[test]

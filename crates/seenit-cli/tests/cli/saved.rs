@@ -14,6 +14,15 @@ use crate::run::{BINARY, Outcome, run, seenit};
 pub struct Folder(TempDir);
 
 impl Folder {
+    /// What a command prints, when it succeeds within the least cap.
+    #[track_caller]
+    fn capped(&self, command: &str, input: &str) -> String {
+        let outcome = self.run(&format!("{command} --memory 64M --stats"), input);
+        let holds = outcome.status == Some(0) && outcome.peak_mib() <= 64.0;
+        assert!(holds, "{command}: {}", outcome.stderr);
+        String::from_utf8(outcome.stdout).unwrap()
+    }
+
     pub fn new() -> Self {
         Self(tempfile::tempdir().unwrap())
     }
@@ -214,11 +223,6 @@ fn a_refused_command_says_why_and_changes_nothing() {
             "{command}"
         );
     }
-    let long = format!("1\n\n{}\n", "x".repeat((1 << 20) + 1));
-    folder
-        .run("add exact", &long)
-        .assert_failed_with("standard input:3: the key is longer than the 1 MiB");
-    assert_eq!(folder.printed("filter exact", &long), "1\n");
     folder
         .shell("echo 9 | \"$0\" dedup --set exact >> exact")
         .assert_failed_with("both the set and");
@@ -232,15 +236,7 @@ fn a_set_larger_than_memory_holds_the_cap() {
     let inputs = [1, 2].map(too_many_keys);
     fs::write(folder.path("0"), &inputs[0]).unwrap();
     fs::write(folder.path("1"), &inputs[1]).unwrap();
-    let capped = |command: &str, input: &str| {
-        let outcome = folder.run(&format!("{command} --memory 64M --stats"), input);
-        assert!(
-            outcome.status == Some(0) && outcome.peak_mib() <= 64.0,
-            "{command}: {}",
-            outcome.stderr
-        );
-        String::from_utf8(outcome.stdout).unwrap()
-    };
+    let capped = |command, input| folder.capped(command, input);
     let lines = |input: usize| inputs[input].split_inclusive('\n');
     let (mut first, mut both) = (HashSet::new(), HashSet::new());
     // A stream is answered at once, and a file through piles.
@@ -258,4 +254,52 @@ fn a_set_larger_than_memory_holds_the_cap() {
     assert_eq!(capped("diff c a", ""), format!("{}\n", both.len()));
     capped("remove b 0", "");
     assert!(capped("list b", "").split_inclusive('\n').collect::<HashSet<_>>() == both);
+}
+
+#[test]
+fn the_longest_records_are_saved_under_the_least_cap() {
+    let folder = Folder::new();
+    let [a, b, c] = ["a", "b", "c"].map(|end| "x".repeat((16 << 20) - 1) + end + "\n");
+    let many = too_many_keys(5);
+    let many = &many[..=many[..40 << 20].rfind('\n').unwrap()];
+    fs::write(folder.path("in"), [many, &b, &a, &b].concat()).unwrap();
+    assert!(folder.capped("dedup --set s", &[&a, "1\n", &a].concat()) == a.clone() + "1\n");
+    assert!(folder.capped("dedup --set s in", "").ends_with(&format!("\n{b}")));
+    assert!(folder.capped("filter s", &[&c[..], &b].concat()) == b);
+    folder.capped("add t", &[&c[..], &a].concat());
+    folder.capped("intersect t s -o both", "");
+    assert!(folder.capped("list both", "") == a);
+    folder.capped("remove t in", "");
+    assert!(folder.capped("list t", "") == c);
+}
+
+#[test]
+fn a_filter_larger_than_memory_holds_the_cap_and_gives_the_same_answers() {
+    let folder = Folder::new();
+    let lines = |keys: std::ops::Range<u32>| String::from_iter(keys.map(|key| format!("{key}\n")));
+    fs::write(folder.path("in"), lines(0..700_000).repeat(2)).unwrap();
+    let flags = "--approx 1e-9 --capacity 13e6";
+    assert!(folder.capped(&format!("dedup --set a in {flags}"), "") == lines(0..700_000));
+    assert!(folder.path("a").metadata().unwrap().len() > 64 << 20);
+    assert!(folder.capped("dedup --set a", &lines(650_000..750_000)) == lines(700_000..750_000));
+    folder.capped(&format!("rebuild b {flags}"), &lines(800_000..900_000));
+    folder.capped("union a b -o b", "");
+    fs::write(folder.path("in"), lines(600_000..1_000_000)).unwrap();
+    assert!(folder.capped("filter b in", "") == lines(600_000..750_000) + &lines(800_000..900_000));
+
+    let before = folder.path("b").metadata().unwrap().len();
+    folder.printed("add b", "one more\n");
+    assert!(folder.path("b").metadata().unwrap().len() - before < 2000);
+    assert_eq!(folder.printed("has b 5 800000", ""), "probably\nprobably\n");
+}
+
+#[test]
+fn a_copy_of_a_window_is_a_window() {
+    for (flags, kind) in [("", "exact-window"), (" --approx 1%", "bloom-window")] {
+        let folder = Folder::new();
+        folder.printed(&format!("add s --window 1h{flags}"), "1\na\n");
+        folder.printed("convert s copy", "");
+        assert!(folder.printed("info copy", "").contains(kind));
+        assert_eq!(folder.printed("filter copy", "1\n2\na\n"), "1\na\n");
+    }
 }

@@ -3,24 +3,25 @@
 use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 
-use super::journal::Journal;
 use super::runs::{Run, Runs};
+use super::sorter::Sorter;
 use super::writer::Writer;
-use crate::file::{Editor, Stored};
-use crate::tree::{Rule, Tree};
+use crate::file::{Editor, Header, Stored};
+use crate::tree::Rule;
 use crate::window::slice_at;
 use crate::{Commit, Operation, Options, Result, Settings};
 
-/// A merge reads from at most this many of one set's sorted pieces at once.
-const MOST_PIECES: usize = 16;
-
-/// Sets with a window give the keys that they remember now. The result has no window.
+/// Sets with a window give the keys that they remember now. The result has no window, unless
+/// there is just one set: then it is a copy.
 pub(crate) fn combine(
     operation: Operation,
     sources: &[Stored],
-    target: Option<Editor>,
+    mut target: Option<Editor>,
     options: &Options,
 ) -> Result<u64> {
+    if let ([source], Some(target)) = (sources, target.take_if(|_| sources.len() == 1)) {
+        return copy(source, target, options);
+    }
     let mut sets = Vec::new();
     for source in sources {
         let mut runs = Runs::read(source)?;
@@ -64,35 +65,22 @@ pub(crate) fn combine(
 
 /// A set's texts as runs in another order, in a temporary file.
 fn resort_texts(runs: &Runs, order: &Runs, options: &Options) -> Result<Vec<Arc<Run>>> {
-    let (volume, threads) = (Arc::new(options.limits.scratch.volume()?), options.limits.threads);
-    let mut journal = Journal::new(order.sides, options.limits.staging_bytes / 2);
-    // Each piece, and how many rounds of merging it has been through.
-    let (mut pieces, mut rounds) = (Vec::new(), Vec::new());
-    let mut keep = |trees: [Tree; 2]| -> Result<()> {
-        pieces.push(Arc::new(Run { slice: 0, gain: 0, trees }));
-        rounds.push(0);
-        while let Some(first) = pieces.len().checked_sub(MOST_PIECES)
-            && rounds.last() == Some(&rounds[first])
-        {
-            let merged =
-                order.merge(&[&pieces.split_off(first)], Rule::Either, &volume, threads)?;
-            pieces.push(Arc::new(merged));
-            rounds.truncate(first + 1);
-            rounds[first] += 1;
-        }
-        Ok(())
-    };
+    let mut sorter = Sorter::new(order, 0, options.limits.staging_bytes / 2, &options.limits)?;
     let mut outcome = Ok(());
     let _ = runs.for_each_key(1, 0, |key| {
-        if journal.is_full() {
-            outcome = journal.drain(&volume, threads).and_then(&mut keep);
-        }
-        if outcome.is_ok() {
-            outcome = journal.push(key);
-        }
+        outcome = sorter.push(key);
         if outcome.is_ok() { Continue(()) } else { Break(()) }
     })?;
-    outcome?;
-    keep(journal.drain(&volume, threads)?)?;
-    Ok(pieces)
+    outcome.and_then(|()| sorter.finish())
+}
+
+/// Copies a set, with its window and the ages of its keys.
+fn copy(source: &Stored, mut target: Editor, options: &Options) -> Result<u64> {
+    let (mut runs, Header { settings, seed, .. }) = (Runs::read(source)?, source.header);
+    runs.advance(slice_at(settings.window, (options.clock)()));
+    target.start_afresh(settings, Some(seed))?;
+    let mut writer = Writer::new(target, runs, false, 0, options);
+    writer.rewrite()?;
+    writer.commit(Commit::Last)?;
+    Ok(writer.runs.len(0))
 }

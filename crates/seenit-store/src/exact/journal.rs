@@ -7,10 +7,10 @@ use seenit::cpu::{Cpu, prefetch};
 use seenit::memory::Buffer;
 use seenit::{Key, Memory};
 
+use crate::Result;
 use crate::file::Volume;
 use crate::sort::{partition, sort};
-use crate::tree::{Builder, Container, Item, Side, Tree, in_parallel};
-use crate::{MOST_SAVED_KEY_BYTES, Result};
+use crate::tree::{Builder, Container, FarText, Item, LONGEST_NEAR, Side, Tree, in_parallel};
 
 /// More room would save little, and offsets in the arena have 32 bits.
 const MOST_ROOM: usize = 2 << 30;
@@ -71,7 +71,7 @@ impl Journal {
     pub fn new(sides: [Side; 2], room: usize) -> Self {
         let room = room.min(MOST_ROOM);
         let words = [(); 2].map(|()| Stack::new(room / SORT_BYTES + 1));
-        Self { sides, room, words, arena: Stack::new(room + TEXT_HEAD + MOST_SAVED_KEY_BYTES) }
+        Self { sides, room, words, arena: Stack::new(room + TEXT_HEAD + LONGEST_NEAR) }
     }
 
     #[inline(always)]
@@ -84,7 +84,7 @@ impl Journal {
         self.len() * SORT_BYTES + self.arena.len > self.room
     }
 
-    /// The journal must not be full.
+    /// The journal must not be full, nor the key too long for a leaf.
     #[inline(always)]
     pub fn push(&mut self, key: Key) -> Result<()> {
         match key {
@@ -110,6 +110,17 @@ impl Journal {
             |words: &mut [u64], builder: &mut Builder| emit_texts(words, &arena.items, builder);
         Ok([ints, write_tree(volume, sides[1], texts, threads, emit)?])
     }
+}
+
+/// The trees of just one text, which is too long for a leaf.
+#[cold]
+pub(super) fn lone_text(sides: [Side; 2], text: &[u8], volume: &Arc<Volume>) -> Result<[Tree; 2]> {
+    let mut builder = Builder::new(volume, sides[1]);
+    builder.push_far(sides[1].place(Key::Bytes(text)), FarText::write(volume, text)?)?;
+    Ok([
+        Tree::write(volume, sides[0], Vec::new())?,
+        Tree::write(volume, sides[1], builder.finish()?)?,
+    ])
 }
 
 /// Sorts the words a bucket at a time, and has `emit` turn each bucket into items.
@@ -168,7 +179,7 @@ fn emit_texts(words: &mut [u64], arena: &[u8], builder: &mut Builder) -> Result<
             [0, 48, 96].into_iter().for_each(|ahead| prefetch(start.wrapping_add(ahead)));
         }
         let (place, data) = entry(word);
-        builder.push(Item { place, count: 1, data })?;
+        builder.push(Item { place, count: 1, data, home: None })?;
     }
     Ok(())
 }

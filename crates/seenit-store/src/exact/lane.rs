@@ -2,11 +2,12 @@
 
 use seenit::{Hand, Key, KeyBatch, KeySet};
 
-use super::runs::{Runs, Search};
+use super::long::LongKeys;
+use super::runs::{Runs, Search, far_text};
 use crate::late::judge_pile;
 use crate::pile::{Piles, read_keys, write_key};
 use crate::window::is_live;
-use crate::{Access, Limits, Result, TapeReader, Verdict};
+use crate::{Access, Limits, Result, Scratch, TapeReader, Verdict};
 
 /// The verdict of a key that staging changes, if any is changed.
 pub(super) fn changing_verdict(access: Access) -> Option<Verdict> {
@@ -22,6 +23,7 @@ pub(super) struct Lane {
     pub saved: Runs,
     /// The keys staged since then that are to be added, or removed.
     pub changed: KeySet,
+    long: LongKeys,
     /// How many batches it has been given, and the slice of the last.
     pub staged: u64,
     pub slice: u64,
@@ -69,15 +71,47 @@ impl Overflow {
 impl Lane {
     pub fn new(saved: Runs, changed: KeySet, search: Search) -> Self {
         let (candidates, first_time, slice) = (Hand::default(), Vec::new(), saved.latest);
-        Self { saved, changed, staged: 0, slice, search, overflow: None, candidates, first_time }
+        Self {
+            saved,
+            changed,
+            long: LongKeys::default(),
+            staged: 0,
+            slice,
+            search,
+            overflow: None,
+            candidates,
+            first_time,
+        }
     }
 
     /// Counts a batch that arrived in `slice`.
     pub fn begin(&mut self, slice: u64) {
         if !is_live(self.slice, slice) {
-            self.changed.clear();
+            self.forget_changes();
         }
         (self.staged, self.slice) = (self.staged + 1, slice);
+    }
+
+    pub fn forget_changes(&mut self) {
+        self.changed.clear();
+        self.long = LongKeys::default();
+    }
+
+    /// The verdict of a key that is too long for a leaf. It takes no memory, so it is never late.
+    pub fn judge_far(
+        &mut self,
+        access: Access,
+        batch: &KeyBatch,
+        row: usize,
+        scratch: &Scratch,
+    ) -> Result<Verdict> {
+        self.search.run(&self.saved, self.slice, batch, std::iter::once(row))?;
+        let (absent, text) =
+            (!self.search.found[row], far_text(batch, row).expect("the key is far"));
+        // A key that an earlier row has changed is no longer as it was saved.
+        let is_changed = changing_verdict(access) == Some(absent.into())
+            && !self.long.insert(text, &self.saved, scratch)?;
+        Ok((absent != is_changed).into())
     }
 
     /// Gives verdicts until memory runs out, and then says at which row.

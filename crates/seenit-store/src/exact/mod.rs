@@ -4,10 +4,13 @@
 //! that memory runs out, a live set writes the changes past the file's committed end and looks
 //! them up there. Any other goes on through piles, as a [`CappedSet`](crate::CappedSet) does.
 
+mod capped_window;
 mod combine;
 mod journal;
 mod lane;
+mod long;
 mod runs;
+mod sorter;
 mod writer;
 
 use std::collections::VecDeque;
@@ -16,9 +19,10 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard};
 
+pub use capped_window::CappedWindow;
 pub(crate) use combine::combine;
 use lane::{Lane, Overflow, changing_verdict, judge_against};
-use runs::{Runs, Search};
+use runs::{Runs, Search, far_text};
 use seenit::{Hand, Key, KeyBatch, Memory, Splitter};
 use writer::Writer;
 
@@ -26,11 +30,11 @@ use crate::file::Stored;
 use crate::pile::{Piles, read_keys, write_key};
 use crate::set::{check_key_lengths, check_range, check_shrinkage};
 use crate::set_file::{Opening, Writing, lock};
-use crate::tree::Finder;
+use crate::tree::LONGEST_NEAR;
 use crate::window::slice_at;
 use crate::{
-    Access, Commit, Info, Late, Ledger, Limits, MOST_SAVED_KEY_BYTES, Options, Result, Set,
-    Settings, TapeWriter, Verdict,
+    Access, Commit, Info, Late, Ledger, Limits, MOST_KEY_BYTES, Options, Result, Set, Settings,
+    TapeWriter, Verdict,
 };
 
 /// What a thread needs to search the file, or to merge runs and build a segment.
@@ -110,8 +114,7 @@ impl ExactSet {
         // A live lane can't refuse a key. It asks for a pause well before its share is used.
         let changed = if may_be_late { Memory::capped(shares.changed) } else { Memory::default() };
         let lane = |_| {
-            let mut search = Search::default();
-            search.finder = Finder::caching_in(&images);
+            let search = Search::caching_in(&images, shares.images);
             Mutex::new(Lane::new(saved.clone(), splitter.new_part(&changed), search))
         };
         let changes = editor.map(|editor| Changes {
@@ -162,46 +165,15 @@ impl ExactSet {
         slices.in_flight[index]
     }
 
-    /// Every lane, if none has a batch that is not yet confirmed.
-    fn idle_lanes(&self) -> Option<Vec<MutexGuard<'_, Lane>>> {
-        let lanes: Vec<_> = self.lanes.iter().map(lock).collect();
-        lock(&self.slices).in_flight.is_empty().then_some(lanes)
-    }
-
-    /// Has idle lanes find their changed keys in the runs of a writer that has flushed them.
-    fn refresh(&self, lanes: Vec<MutexGuard<'_, Lane>>, writer: &Writer) {
-        for mut lane in lanes {
-            lane.changed.clear();
-            lane.saved = writer.runs.clone();
-        }
-        self.wants_pause.store(false, Relaxed);
-    }
-}
-
-impl Ledger for ExactSet {
-    fn lanes(&self) -> usize {
-        self.lanes.len()
-    }
-
-    fn longest_key(&self) -> usize {
-        let adds = changing_verdict(self.access) == Some(Verdict::NEW);
-        if adds { MOST_SAVED_KEY_BYTES } else { usize::MAX }
-    }
-
-    fn deal(&self, batch: &KeyBatch, hands: &mut Vec<Hand>) {
-        self.splitter.deal(batch, hands);
-    }
-
-    fn stage(
+    /// Judges a hand that has no key too long for a leaf.
+    fn stage_near(
         &self,
-        number: usize,
+        (number, lane): (usize, &mut Lane),
+        slice: u64,
         batch: &KeyBatch,
-        hands: &[Hand],
+        hand: &Hand,
         verdicts: &mut [Verdict],
     ) -> Result<()> {
-        check_key_lengths(&self.path, batch, self.longest_key())?;
-        let (lane, hand) = (&mut *lock(&self.lanes[number]), &hands[number]);
-        let slice = self.slice_of_batch(lane.staged);
         let is_new_slice = slice > lane.slice;
         lane.begin(slice);
 
@@ -230,11 +202,65 @@ impl Ledger for ExactSet {
         lane.put_off(self.access, batch, hand, first_late, verdicts)
     }
 
+    /// Every lane, if none has a batch that is not yet confirmed.
+    fn idle_lanes(&self) -> Option<Vec<MutexGuard<'_, Lane>>> {
+        let lanes: Vec<_> = self.lanes.iter().map(lock).collect();
+        lock(&self.slices).in_flight.is_empty().then_some(lanes)
+    }
+
+    /// Has idle lanes find their changed keys in the runs of a writer that has flushed them.
+    fn refresh(&self, lanes: Vec<MutexGuard<'_, Lane>>, writer: &Writer) {
+        for mut lane in lanes {
+            lane.forget_changes();
+            lane.saved = writer.runs.clone();
+        }
+        self.wants_pause.store(false, Relaxed);
+    }
+}
+
+impl Ledger for ExactSet {
+    fn lanes(&self) -> usize {
+        self.lanes.len()
+    }
+
+    fn longest_key(&self) -> usize {
+        let adds = changing_verdict(self.access) == Some(Verdict::NEW);
+        if adds { MOST_KEY_BYTES } else { usize::MAX }
+    }
+
+    fn deal(&self, batch: &KeyBatch, hands: &mut Vec<Hand>) {
+        self.splitter.deal(batch, hands);
+    }
+
+    fn stage(
+        &self,
+        number: usize,
+        batch: &KeyBatch,
+        hands: &[Hand],
+        verdicts: &mut [Verdict],
+    ) -> Result<()> {
+        check_key_lengths(&self.path, batch, self.longest_key())?;
+        let (lane, hand) = (&mut *lock(&self.lanes[number]), &hands[number]);
+        let slice = self.slice_of_batch(lane.staged);
+        let is_far = |&row: &usize| far_text(batch, row).is_some();
+        if batch.bytes.len() <= LONGEST_NEAR {
+            return self.stage_near((number, lane), slice, batch, hand, verdicts);
+        }
+        let mut near = Hand::default();
+        near.select(hand, |row| !is_far(&row));
+        self.stage_near((number, lane), slice, batch, &near, verdicts)?;
+        for row in hand.rows().filter(is_far) {
+            verdicts[row] =
+                lane.judge_far(self.access, batch, row, &self.options.limits.scratch)?;
+        }
+        Ok(())
+    }
+
     /// This ends the staging: the changed keys are dropped to make room.
     fn settle(&self) -> Result<Late> {
         let mut piles = Vec::new();
         for mut lane in self.lanes.iter().map(lock) {
-            lane.changed.clear();
+            lane.forget_changes();
             piles.extend(
                 lane.overflow.take().map(|own| own.piles.rewind()).transpose()?.unwrap_or_default(),
             );
@@ -319,7 +345,7 @@ impl Ledger for ExactSet {
         self.changes.with(|Changes { writer, .. }| {
             // The memory of the changed keys is better spent on sorting and writing them.
             let mut idle = (when == Commit::Last).then(|| self.idle_lanes()).flatten();
-            idle.iter_mut().flatten().for_each(|lane| lane.changed.clear());
+            idle.iter_mut().flatten().for_each(|lane| lane.forget_changes());
             writer.flush()?;
             check_shrinkage(&self.path, self.old_keys, writer.runs.len(0))?;
             writer.commit(when)?;

@@ -8,12 +8,26 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use seenit::encoding::{Fields, put};
-use seenit::{Key, KeyBatch};
+use seenit::{Key, KeyBatch, Memory};
 
 use crate::Result;
 use crate::file::{Extent, Stored, Volume};
-use crate::tree::{Finder, Merge, Query, Rule, Side, Tree};
+use crate::tree::{Finder, LONGEST_NEAR, Merge, Query, Rule, Side, Tree};
 use crate::window::is_live;
+
+/// Runs whose sizes are within a factor of 2^`bits` form a tier, and `most` of them are merged.
+#[derive(Clone, Copy)]
+pub(super) struct Tiers {
+    bits: u32,
+    most: usize,
+}
+
+impl Tiers {
+    /// Leaves a search few runs to go through.
+    pub const FEW_RUNS: Tiers = Tiers { bits: 2, most: 2 };
+    /// Rewrites a key seldom, while no one searches.
+    pub const LITTLE_WORK: Tiers = Tiers { bits: 3, most: 10 };
+}
 
 pub(super) struct Run {
     pub slice: u64,
@@ -79,6 +93,52 @@ impl Runs {
         self.live(now).fold(0, |keys, run| keys.wrapping_add_signed(run.gain))
     }
 
+    /// Adds a run, unless it is empty.
+    pub fn push(&mut self, run: Run) {
+        self.list.extend((run.bytes() > 0).then(|| Arc::new(run)));
+    }
+
+    /// Moves on to a slice, if it is later, and drops the runs that are then too old.
+    pub fn advance(&mut self, slice: u64) {
+        self.latest = self.latest.max(slice);
+        self.list.retain(|run| is_live(run.slice, self.latest));
+    }
+
+    /// The runs of the lowest tier that has too many, if any does.
+    pub fn crowded_tier(&self, tiers: Tiers) -> Vec<Arc<Run>> {
+        let tier = |run: &Arc<Run>| ((run.bytes() >> 10).max(1).ilog2() / tiers.bits, run.slice);
+        let mut runs = self.list.clone();
+        runs.sort_by_key(tier);
+        let crowded =
+            runs.chunk_by(|a, b| tier(a) == tier(b)).find(|runs| runs.len() >= tiers.most);
+        crowded.unwrap_or_default().to_vec()
+    }
+
+    /// Merges until no tier is crowded, each time into what `volume` gives.
+    pub fn merge_tiers(
+        &mut self,
+        tiers: Tiers,
+        threads: usize,
+        volume: impl Fn() -> Result<Arc<Volume>>,
+    ) -> Result<()> {
+        while let crowded @ [_, ..] = &self.crowded_tier(tiers)[..] {
+            let volume = volume()?;
+            let end = volume.end();
+            let merged =
+                self.merged(crowded, &volume, threads).inspect_err(|_| volume.rewind(end))?;
+            self.list.retain(|run| !crowded.iter().any(|old| Arc::ptr_eq(old, run)));
+            self.push(merged);
+        }
+        Ok(())
+    }
+
+    /// One run in place of some of the same slice.
+    pub fn merged(&self, runs: &[Arc<Run>], volume: &Arc<Volume>, threads: usize) -> Result<Run> {
+        let merged = self.merge(&[runs], Rule::Either, volume, threads)?;
+        let gain = runs.iter().fold(0i64, |gain, run| gain.wrapping_add(run.gain));
+        Ok(Run { slice: runs[0].slice, gain, ..merged })
+    }
+
     /// The live runs of each slice.
     pub fn by_slice(&self) -> Vec<Vec<Arc<Run>>> {
         let mut runs: Vec<_> = self.live(self.latest).cloned().collect();
@@ -97,9 +157,10 @@ impl Runs {
         let merge = self.merge_of(side, &[&live], Rule::Either);
         let mut flow = ControlFlow::Continue(());
         merge.run(0..=u64::MAX, |item| {
-            flow = match merge.side {
-                Side::Ints => item.for_each_int(|int| visit(Key::Int(int))),
-                Side::Texts(_) => visit(Key::Bytes(item.data)),
+            flow = match (merge.side, item.far()) {
+                (Side::Ints, _) => item.for_each_int(|int| visit(Key::Int(int))),
+                (_, Some(text)) => visit(Key::Bytes(&text.read()?)),
+                (_, None) => visit(Key::Bytes(item.data)),
             };
             Ok(flow.is_continue())
         })?;
@@ -140,6 +201,11 @@ pub(super) struct Search {
 }
 
 impl Search {
+    /// A search that keeps what is asked often in `memory`, which has so many bytes.
+    pub fn caching_in(memory: &Memory, bytes: usize) -> Self {
+        Self { finder: Finder::caching_in(memory, bytes), ..Self::default() }
+    }
+
     /// Looks up some rows of a batch. The others are left as not found.
     pub fn run(
         &mut self,
@@ -159,9 +225,28 @@ impl Search {
             let side = Side::of(key);
             self.queries[side].push(Query { place: runs.sides[side].place(key), row });
         });
+        if batch.bytes.len() > LONGEST_NEAR {
+            let is_far = |query: &mut Query| far_text(batch, query.row).is_some();
+            for Query { place, row } in self.queries[1].extract_if(.., is_far) {
+                let text = far_text(batch, row).expect("the key is far");
+                for run in runs.live(now) {
+                    self.found[row] ^= self.finder.find_far(&run.trees[1], place, text)?;
+                }
+            }
+        }
+        let keys = runs.live(now).map(|run| run.gain.unsigned_abs() as f64).sum();
+        self.finder.share_among(runs.live(now).flat_map(|run| &run.trees), keys);
         for (tree, queries) in runs.live(now).flat_map(|run| run.trees.iter().zip(&self.queries)) {
             self.finder.flip(tree, batch, queries, &mut self.found)?;
         }
         Ok(())
+    }
+}
+
+/// A row's key, if it is too long for a leaf.
+pub(super) fn far_text(batch: &KeyBatch, row: usize) -> Option<&[u8]> {
+    match batch.key(row) {
+        Key::Bytes(text) if text.len() > LONGEST_NEAR => Some(text),
+        _ => None,
     }
 }

@@ -5,26 +5,11 @@ use std::sync::Arc;
 
 use seenit::Key;
 
-use super::journal::Journal;
-use super::runs::{Run, Runs};
-use crate::file::{Editor, HEADER_BYTES, QUICK_BYTES, Volume};
-use crate::tree::{Builder, Container, Rule, Tree};
-use crate::window::is_live;
+use super::journal::{Journal, lone_text};
+use super::runs::{Run, Runs, Tiers};
+use crate::file::{Editor, HEADER_BYTES, QUICK_BYTES};
+use crate::tree::{Builder, Container, LONGEST_NEAR, Rule, Tree};
 use crate::{Commit, Error, Options, Result};
-
-/// Runs whose sizes are within a factor of 2^`bits` form a tier, and `most` of them are merged.
-#[derive(Clone, Copy)]
-struct Tiers {
-    bits: u32,
-    most: usize,
-}
-
-impl Tiers {
-    /// Leaves a search few runs to go through.
-    const FEW_RUNS: Tiers = Tiers { bits: 2, most: 2 };
-    /// Rewrites a key seldom, while no one searches.
-    const LITTLE_WORK: Tiers = Tiers { bits: 3, most: 10 };
-}
 
 pub(super) struct Writer {
     pub editor: Editor,
@@ -54,8 +39,7 @@ impl Writer {
     pub fn advance(&mut self, slice: u64) -> Result<()> {
         if slice > self.runs.latest {
             self.flush()?;
-            self.runs.latest = slice;
-            self.runs.list.retain(|run| is_live(run.slice, slice));
+            self.runs.advance(slice);
         }
         Ok(())
     }
@@ -63,6 +47,12 @@ impl Writer {
     /// Takes a key that has gone from absent to present, or the reverse.
     #[inline(always)]
     pub fn note(&mut self, key: Key) -> Result<()> {
+        if let Key::Bytes(text) = key
+            && text.len() > LONGEST_NEAR
+        {
+            self.absorb(1, lone_text(self.runs.sides, text, self.editor.volume())?)?;
+            return self.merge_tiers(Tiers::LITTLE_WORK);
+        }
         if self.journal.is_full() {
             self.flush()?;
             self.merge_tiers(Tiers::LITTLE_WORK)?;
@@ -76,12 +66,14 @@ impl Writer {
         if keys == 0 {
             return Ok(());
         }
+        let trees = self.journal.drain(self.editor.volume(), self.options.limits.threads)?;
+        self.absorb(keys, trees)
+    }
+
+    /// Takes the trees of so many noted keys.
+    fn absorb(&mut self, keys: i64, trees: [Tree; 2]) -> Result<()> {
         let (volume, threads) = (self.editor.volume().clone(), self.threads());
-        let run = Run {
-            slice: self.runs.latest,
-            gain: keys,
-            trees: self.journal.drain(&volume, threads)?,
-        };
+        let run = Run { slice: self.runs.latest, gain: keys, trees };
         if !self.removes {
             self.push(run);
         } else if self.runs.list.iter().all(|old| old.slice == run.slice) {
@@ -98,10 +90,8 @@ impl Writer {
     }
 
     pub fn push(&mut self, run: Run) {
-        if run.bytes() > 0 {
-            self.runs.list.push(Arc::new(run));
-            self.changed = true;
-        }
+        self.changed |= run.bytes() > 0;
+        self.runs.push(run);
     }
 
     /// Adds whichever integers of the range are absent, and counts them.
@@ -132,7 +122,7 @@ impl Writer {
         self.flush()?;
         let is_slow = match self.needs_rewrite(when) {
             true => self.editor.volume().end(),
-            false => self.crowded_tier(Tiers::FEW_RUNS).iter().map(|run| run.bytes()).sum(),
+            false => self.runs.crowded_tier(Tiers::FEW_RUNS).iter().map(|run| run.bytes()).sum(),
         } > QUICK_BYTES;
         if is_slow && (when == Commit::Interim || !self.editor.is_unpublished()) {
             self.publish()?;
@@ -167,33 +157,9 @@ impl Writer {
         }
     }
 
-    /// The runs of the lowest tier that has too many, if any does.
-    fn crowded_tier(&self, tiers: Tiers) -> Vec<Arc<Run>> {
-        let tier = |run: &Arc<Run>| ((run.bytes() >> 10).max(1).ilog2() / tiers.bits, run.slice);
-        let mut runs = self.runs.list.clone();
-        runs.sort_by_key(tier);
-        let crowded =
-            runs.chunk_by(|a, b| tier(a) == tier(b)).find(|runs| runs.len() >= tiers.most);
-        crowded.unwrap_or_default().to_vec()
-    }
-
     fn merge_tiers(&mut self, tiers: Tiers) -> Result<()> {
-        let volume = self.editor.volume().clone();
-        while let crowded @ [_, ..] = &self.crowded_tier(tiers)[..] {
-            let end = volume.end();
-            let merged = self.merged(crowded, &volume).inspect_err(|_| volume.rewind(end))?;
-            self.runs.list.retain(|run| !crowded.iter().any(|old| Arc::ptr_eq(old, run)));
-            self.changed = true;
-            self.push(merged);
-        }
-        Ok(())
-    }
-
-    /// One run in place of some of the same slice.
-    fn merged(&self, runs: &[Arc<Run>], volume: &Arc<Volume>) -> Result<Run> {
-        let merged = self.runs.merge(&[runs], Rule::Either, volume, self.threads())?;
-        let gain = runs.iter().fold(0i64, |gain, run| gain.wrapping_add(run.gain));
-        Ok(Run { slice: runs[0].slice, gain, ..merged })
+        self.changed |= !self.runs.crowded_tier(tiers).is_empty();
+        self.runs.merge_tiers(tiers, self.threads(), || Ok(self.editor.volume().clone()))
     }
 
     /// Whether the file has outgrown its keys by enough to pay for writing it again.
@@ -217,9 +183,13 @@ impl Writer {
     }
 
     /// Goes on in a new file that has one run for each slice.
-    fn rewrite(&mut self) -> Result<()> {
+    pub fn rewrite(&mut self) -> Result<()> {
         let draft = self.editor.new_draft()?;
-        let merged = self.runs.by_slice().into_iter().map(|runs| self.merged(&runs, &draft.volume));
+        let merged = self
+            .runs
+            .by_slice()
+            .into_iter()
+            .map(|runs| self.runs.merged(&runs, &draft.volume, self.threads()));
         let merged = merged.collect::<Result<Vec<Run>>>()?;
         self.editor.adopt(draft);
         self.runs.list.clear();

@@ -99,9 +99,14 @@ impl Volume {
         if extent.end() <= self.end() { Ok(()) } else { Err(self.inconsistent()) }
     }
 
+    /// Moves the end on by `len`, and gives the offset of the room that makes.
+    pub fn reserve(&self, len: u64) -> u64 {
+        self.end.fetch_add(len, Relaxed)
+    }
+
     pub fn append(&self, bytes: &[u8]) -> Result<Extent> {
         let len = bytes.len() as u64;
-        let offset = self.end.fetch_add(len, Relaxed);
+        let offset = self.reserve(len);
         self.write_at(offset, bytes).map(|()| Extent { offset, len })
     }
 
@@ -119,7 +124,7 @@ impl Volume {
         }
     }
 
-    pub(super) fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<()> {
+    pub fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<()> {
         self.change(bytes.len(), |len| self.file.write_all_at(&bytes[..len], offset))
     }
 

@@ -2,6 +2,7 @@
 
 use std::thread;
 
+use super::far::{FarText, Stub};
 use super::{Item, LeafEntry, Segment, Side};
 use crate::Result;
 use crate::file::{Volume, seal};
@@ -41,6 +42,24 @@ impl<'a> Builder<'a> {
     /// Takes the next item, which has keys.
     #[inline(always)]
     pub fn push(&mut self, item: Item) -> Result<()> {
+        match item.far() {
+            None => self.push_as_is(item),
+            Some(text) => self.push_far(item.place, text),
+        }
+    }
+
+    #[cold]
+    pub fn push_far(&mut self, place: u64, text: FarText) -> Result<()> {
+        let text = text.moved_to(self.volume)?;
+        let stub: Stub = [place, text.offset, text.len];
+        let data = bytemuck::cast_slice(&stub);
+        self.push_as_is(Item { place, count: 1, data, home: Some(self.volume) })?;
+        self.segment.far_kib += text.stored_bytes().div_ceil(1 << 10) as u32;
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn push_as_is(&mut self, item: Item) -> Result<()> {
         // Two bitmaps share a leaf's overhead, which keeps all of 2^32 within 513 MiB.
         // Texts of one hash share a leaf, so that a search reads only one.
         if self.bytes.len() - self.leaf_start >= LEAF_BYTES

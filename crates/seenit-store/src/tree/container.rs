@@ -146,7 +146,7 @@ impl Container {
     #[inline(always)]
     pub fn item(&self, place: u64) -> Item<'_> {
         let data = &bytemuck::cast_slice(&self.data[..])[..data_len(self.count)];
-        Item { place, count: self.count, data }
+        Item { place, count: self.count, data, home: None }
     }
 
     /// Takes values that rise.

@@ -45,7 +45,7 @@ impl<'a> Cursor<'a> {
 
     #[inline(always)]
     pub fn item(&self) -> Item<'_> {
-        self.tree.side.item(self.piece.entries[self.at], &self.piece.bytes)
+        self.tree.side.item(self.piece.entries[self.at], &self.piece.bytes, &self.tree.volume)
     }
 
     #[inline(always)]

@@ -5,7 +5,7 @@ use seenit::memory::Buffer;
 use seenit::{Key, Memory};
 
 use super::leaf::{Entry, Leaves};
-use super::{Segment, Side, Tree, container};
+use super::{Segment, Tree, container};
 use crate::Result;
 
 pub(super) struct Image {
@@ -21,7 +21,8 @@ impl Image {
     /// `None` if the memory has no room.
     pub fn load(tree: &Tree, segment: &Segment, memory: &Memory) -> Result<Option<Image>> {
         let span = segment.last - segment.first;
-        let shift = (span / (2 * segment.items)).checked_ilog2().map_or(0, |bits| bits + 1);
+        let shift =
+            (span / (2 * u64::from(segment.items))).checked_ilog2().map_or(0, |bits| bits + 1);
         let (Ok(mut bytes), Ok(mut entries), Ok(mut buckets)) = (
             Buffer::zeroed(segment.leaf_bytes as usize, memory),
             Buffer::<Entry>::zeroed(segment.items as usize, memory),
@@ -92,7 +93,7 @@ impl Image {
     }
 
     #[inline(always)]
-    pub fn holds(&self, side: &Side, entries: &[Entry], place: u64, key: Key) -> bool {
-        side.holds(entries, &self.bytes, place, key)
+    pub fn holds(&self, tree: &Tree, entries: &[Entry], place: u64, key: Key) -> bool {
+        tree.holds(entries, &self.bytes, place, key)
     }
 }

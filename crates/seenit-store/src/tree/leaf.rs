@@ -1,9 +1,11 @@
 //! Items, and how they lie in a leaf.
 //!
-//! - A text is its length in LEB128 and its bytes. Its place is its hash.
+//! - A text is its length in LEB128 and its bytes. Its place is its hash. A very long one lies
+//!   [elsewhere](super::far).
 //! - The integers that share their top 48 bits, which are their place, make one container: the
 //!   distance from the leaf's previous place and the count less one, both in LEB128, then the data.
 
+use std::cmp::Ordering;
 use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
@@ -12,9 +14,10 @@ use seenit::Key;
 use seenit::encoding::{Fields, put_varint};
 
 use super::container::{self, FULL};
+use super::far::{FAR, FarText, Stub};
 use super::{LeafEntry, Segment, Tree};
-use crate::file::Extent;
-use crate::{MOST_SAVED_KEY_BYTES, Result};
+use crate::Result;
+use crate::file::{Extent, Volume};
 
 /// Which keys a tree holds.
 #[derive(Clone, Copy)]
@@ -30,6 +33,27 @@ pub(crate) struct Item<'a> {
     /// The number of keys.
     pub count: u32,
     pub data: &'a [u8],
+    /// Where a far text lies. The data is then its stub.
+    pub home: Option<&'a Volume>,
+}
+
+impl<'a> Item<'a> {
+    #[inline(always)]
+    pub fn far(self) -> Option<FarText<'a>> {
+        let volume = self.home?;
+        let [_, offset, len]: Stub = bytemuck::pod_read_unaligned(self.data);
+        Some(FarText { volume, offset, len })
+    }
+
+    /// The order of two texts of one place. Far ones come last.
+    #[inline(always)]
+    pub(super) fn compare(self, other: Item) -> Result<Ordering> {
+        match (self.far(), other.far()) {
+            (None, None) => Ok(self.data.cmp(other.data)),
+            (Some(ours), Some(theirs)) => ours.compare(theirs),
+            (ours, theirs) => Ok(ours.is_some().cmp(&theirs.is_some())),
+        }
+    }
 }
 
 /// An item within bytes that have been read.
@@ -76,26 +100,13 @@ impl Side {
     }
 
     #[inline(always)]
-    pub(super) fn item<'a>(&self, entry: Entry, bytes: &'a [u8]) -> Item<'a> {
-        let (count, len) = match self {
-            Side::Ints => (entry.size, container::data_len(entry.size)),
-            Side::Texts(_) => (1, entry.size as usize),
+    pub(super) fn item<'a>(&self, entry: Entry, bytes: &'a [u8], volume: &'a Volume) -> Item<'a> {
+        let (count, len, home) = match (self, entry.size) {
+            (Side::Ints, count) => (count, container::data_len(count), None),
+            (Side::Texts(_), FAR) => (1, size_of::<Stub>(), Some(volume)),
+            (Side::Texts(_), len) => (1, len as usize, None),
         };
-        Item { place: entry.place, count, data: &bytes[entry.start as usize..][..len] }
-    }
-
-    /// Whether the entries, which start at the key's place or after it, have the key.
-    #[inline(always)]
-    pub(super) fn holds(&self, entries: &[Entry], bytes: &[u8], place: u64, key: Key) -> bool {
-        for &entry in entries.iter().take_while(|entry| entry.place == place) {
-            let item = self.item(entry, bytes);
-            match key {
-                Key::Int(int) => return container::contains(item, int as u16),
-                Key::Bytes(text) if item.data == text => return true,
-                Key::Bytes(_) => {}
-            }
-        }
-        false
+        Item { place: entry.place, count, data: &bytes[entry.start as usize..][..len], home }
     }
 
     /// Appends an item to a leaf whose last place is `previous`, or 0 if it is empty.
@@ -105,7 +116,7 @@ impl Side {
             put_varint(leaf, item.place - previous);
             put_varint(leaf, u64::from(item.count) - 1);
         } else {
-            put_varint(leaf, item.data.len() as u64);
+            put_varint(leaf, item.home.map_or(item.data.len() as u64, |_| FAR.into()));
         }
         leaf.extend_from_slice(item.data);
     }
@@ -116,17 +127,83 @@ impl Side {
         leaf: &mut Fields<'a>,
         previous: Option<u64>,
     ) -> Option<(u64, u32, &'a [u8])> {
-        let number = leaf.varint().ok()?;
         if self.is_ints() {
+            let distance = leaf.varint().ok()?;
             let place =
-                previous.unwrap_or(0).checked_add(number).filter(|&at| Some(at) > previous)?;
+                previous.unwrap_or(0).checked_add(distance).filter(|&at| Some(at) > previous)?;
             let count = leaf.varint().ok().filter(|&less| less < FULL.into())? as u32 + 1;
             Some((place, count, leaf.bytes(container::data_len(count) as u64).ok()?))
         } else {
-            let text = leaf.bytes(number).ok().filter(|text| text.len() <= MOST_SAVED_KEY_BYTES)?;
-            let place = Some(self.place(Key::Bytes(text))).filter(|&at| Some(at) >= previous)?;
-            Some((place, text.len() as u32, text))
+            let (size, data) = read_text(leaf)?;
+            let place = match size {
+                FAR => bytemuck::pod_read_unaligned::<Stub>(data)[0],
+                _ => self.place(Key::Bytes(data)),
+            };
+            (Some(place) >= previous).then_some((place, size, data))
         }
+    }
+}
+
+/// The length and the bytes of a text, or [`FAR`] and its stub.
+#[inline(always)]
+fn read_text<'a>(leaf: &mut Fields<'a>) -> Option<(u32, &'a [u8])> {
+    match u32::try_from(leaf.varint().ok()?).ok()? {
+        len @ ..FAR => Some((len, leaf.bytes(len.into()).ok()?)),
+        FAR => {
+            let stub = leaf.bytes(size_of::<Stub>() as u64).ok()?;
+            FarText::is_sound(bytemuck::pod_read_unaligned(stub)).then_some((FAR, stub))
+        }
+        _ => None,
+    }
+}
+
+impl Tree {
+    /// Whether the entries, which start at the key's place or after it, have a key that is not far.
+    #[inline(always)]
+    pub(super) fn holds(&self, entries: &[Entry], bytes: &[u8], place: u64, key: Key) -> bool {
+        for &entry in entries.iter().take_while(|entry| entry.place == place) {
+            let item = self.side.item(entry, bytes, &self.volume);
+            match key {
+                Key::Int(int) => return container::contains(item, int as u16),
+                Key::Bytes(text) if item.data == text && item.home.is_none() => return true,
+                Key::Bytes(_) => {}
+            }
+        }
+        false
+    }
+
+    /// Whether the contents of a leaf have a key. For a few keys this costs less than parsing it.
+    pub(super) fn seek(&self, leaf: &[u8], place: u64, key: Key) -> Result<bool> {
+        let (mut leaf, mut previous) = (Fields::new(leaf), None);
+        let inconsistent = || self.volume.inconsistent();
+        while !leaf.is_empty() {
+            match key {
+                Key::Int(int) => {
+                    let read = Side::Ints.read(&mut leaf, previous);
+                    let (own, count, data) = read.ok_or_else(inconsistent)?;
+                    if own >= place {
+                        let item = Item { place, count, data, home: None };
+                        return Ok(own == place && container::contains(item, int as u16));
+                    }
+                    previous = Some(own);
+                }
+                Key::Bytes(text) => {
+                    let is_equal = match read_text(&mut leaf).ok_or_else(inconsistent)? {
+                        (FAR, stub) => {
+                            let [own, offset, len] = bytemuck::pod_read_unaligned::<Stub>(stub);
+                            own == place
+                                && FarText { volume: &self.volume, offset, len }.equals(text)?
+                        }
+                        // Keys often start alike.
+                        (_, own) => own.last_chunk::<8>() == text.last_chunk() && own == text,
+                    };
+                    if is_equal {
+                        return Ok(true);
+                    }
+                }
+            }
+        }
+        Ok(false)
     }
 }
 

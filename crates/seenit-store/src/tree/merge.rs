@@ -1,5 +1,6 @@
 //! Streams the items of several trees into one order, combining those of one place.
 
+use std::cmp::Ordering;
 use std::mem::swap;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -95,7 +96,7 @@ impl Merge<'_> {
             #[inline(always)]
             |_| {
                 while let Some(place) =
-                    self.find_due(&cursors, &mut due).filter(|at| at <= places.end())
+                    self.find_due(&cursors, &mut due)?.filter(|at| at <= places.end())
                 {
                     let mut sets = due.chunk_by(|&a, &b| cursors[a].0 == cursors[b].0);
                     let item = if self.side.is_ints() && due.len() > 1 {
@@ -119,8 +120,10 @@ impl Merge<'_> {
 
     /// Lists the cursors that are on the least item, and gives its place.
     #[inline(always)]
-    fn find_due(&self, cursors: &Cursors, due: &mut Vec<usize>) -> Option<u64> {
-        let place = cursors.iter().filter_map(|(_, cursor)| cursor.place()).min()?;
+    fn find_due(&self, cursors: &Cursors, due: &mut Vec<usize>) -> Result<Option<u64>> {
+        let Some(place) = cursors.iter().filter_map(|(_, cursor)| cursor.place()).min() else {
+            return Ok(None);
+        };
         due.resize(cursors.len(), 0);
         let mut count = 0;
         for (number, (_, cursor)) in cursors.iter().enumerate() {
@@ -130,11 +133,17 @@ impl Merge<'_> {
         due.truncate(count);
         if count > 1 && !self.side.is_ints() {
             // Equal hashes are not equal keys.
-            let text = |&cursor: &usize| cursors[cursor].1.item().data;
-            let least = due.iter().map(text).min()?;
-            due.retain(|cursor| text(cursor) == least);
+            let mut kept = 1;
+            for at in 1..count {
+                match cursors[due[at]].1.item().compare(cursors[due[0]].1.item())? {
+                    Ordering::Less => (due[0], kept) = (due[at], 1),
+                    Ordering::Equal => (due[kept], kept) = (due[at], kept + 1),
+                    Ordering::Greater => {}
+                }
+            }
+            due.truncate(kept);
         }
-        Some(place)
+        Ok(Some(place))
     }
 
     /// Whether an item is kept, given the cursors of each set that have just that item.

@@ -7,16 +7,19 @@
 mod builder;
 mod container;
 mod cursor;
+mod far;
 mod image;
 mod leaf;
 mod lookup;
 mod merge;
+mod sketch;
 
 use std::sync::Arc;
 
 pub(crate) use builder::{Builder, in_parallel};
 use bytemuck::{Pod, Zeroable};
 pub(crate) use container::Container;
+pub(crate) use far::{FarText, LONGEST_NEAR};
 pub(crate) use leaf::{Item, Side};
 use lookup::Cached;
 pub(crate) use lookup::{Finder, Query};
@@ -39,7 +42,9 @@ pub(crate) struct Segment {
     /// The length of its leaves, which the index follows.
     leaf_bytes: u32,
     leaves: u32,
-    items: u64,
+    items: u32,
+    /// The room of its far texts, each rounded up.
+    far_kib: u32,
 }
 
 /// An entry of a segment's index.
@@ -60,8 +65,8 @@ impl Segment {
     fn is_sound(&self, side: &Side) -> bool {
         (self.first..=side.last_place()).contains(&self.last)
             && self.leaf_bytes <= MOST_SEGMENT_BYTES
-            && (1..=self.items).contains(&self.leaves.into())
-            && self.items <= self.leaf_bytes.into()
+            && (1..=self.items).contains(&self.leaves)
+            && self.items <= self.leaf_bytes
     }
 }
 
@@ -76,6 +81,7 @@ pub(crate) struct Tree {
     /// The room it takes in the file.
     pub bytes: u64,
     pub leaves: u64,
+    items: u64,
 }
 
 impl Tree {
@@ -104,7 +110,9 @@ impl Tree {
     }
 
     fn new(volume: &Arc<Volume>, side: Side, directory: Extent, segments: Vec<Segment>) -> Tree {
-        let size = |segment: &Segment| u64::from(segment.leaf_bytes) + segment.index().len;
+        let size = |segment: &Segment| {
+            u64::from(segment.leaf_bytes) + segment.index().len + (u64::from(segment.far_kib) << 10)
+        };
         Tree {
             volume: volume.clone(),
             side,
@@ -112,6 +120,7 @@ impl Tree {
             cache: segments.iter().map(|_| Cached::default()).collect(),
             bytes: directory.len + segments.iter().map(size).sum::<u64>(),
             leaves: segments.iter().map(|segment| u64::from(segment.leaves)).sum(),
+            items: segments.iter().map(|segment| u64::from(segment.items)).sum(),
             segments,
         }
     }

@@ -64,3 +64,17 @@ fn files_of_every_format_open_and_can_be_added_to() {
         assert_eq!(forgotten, [kind.ends_with("window"), false]);
     }
 }
+
+#[test]
+fn a_key_too_long_for_a_leaf_is_read_and_checked() {
+    let (folder, options) = (tempfile::tempdir().unwrap(), at(WRITTEN, Settings::default()));
+    let keys = ["7".into(), "short".into(), "long".repeat(1 << 18) + "!"];
+    assert!(listed(&path_of("long-key-v2"), &options) == keys.iter().cloned().collect());
+
+    let (path, mut bytes) =
+        (folder.path().join("set"), std::fs::read(path_of("long-key-v2")).unwrap());
+    bytes[700_000] ^= 1;
+    std::fs::write(&path, bytes).unwrap();
+    let set = SetFile::new(&path).open(Access::Read, &options).unwrap();
+    assert!(set.contains(&keys[2]).unwrap_err().to_string().contains("damaged"));
+}

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 use seenit::{KeyBatch, KeyRules};
-use seenit_store::{Access, Commit, Error, Options, Pace, Place, Set, SetFile, Settings, Verdict};
+use seenit_store::{
+    Access, Commit, Error, MOST_KEY_BYTES, Options, Pace, Place, Set, SetFile, Settings, Verdict,
+};
 
 use crate::{any_key, apply, cramped, listed};
 
@@ -156,12 +158,30 @@ fn the_library_applies_the_recorded_rules() {
 }
 
 #[test]
-fn the_longest_key_is_saved_and_a_longer_one_refused() {
+fn keys_too_long_for_a_leaf_are_saved_up_to_the_limit() {
     let folder = tempfile::tempdir().unwrap();
     let (path, options) = (folder.path().join("set"), cramped(1 << 20, 2));
-    let keys = ["a", "b", "c", ""].map(|letter| letter.repeat(seenit_store::MOST_SAVED_KEY_BYTES));
-    apply(&path, Access::Add, &options, &keys);
-    assert!(listed(&path, &options) == BTreeSet::from(keys.clone()));
+    let lens = [0, 1 << 20, (1 << 20) + 1, 3 << 20, 3 << 20, MOST_KEY_BYTES];
+    let keys = Vec::from_iter(
+        lens.iter()
+            .zip('a'..)
+            .map(|(&len, end)| "x".repeat(len).replacen('x', &end.to_string(), 1)),
+    );
+    let twice = [&keys[..4], &keys[..4]].concat();
+    assert_eq!(apply(&path, Access::Add, &options, &twice), [[true; 4], [false; 4]].concat());
+    assert_eq!(
+        apply(&path, Access::Add, &options, &keys),
+        [false, false, false, false, true, true]
+    );
+    assert!(listed(&path, &options) == BTreeSet::from_iter(keys.clone()));
+    let removed = [&keys[5], &keys[3], &keys[5]];
+    assert_eq!(apply(&path, Access::Remove, &options, &removed), [false, false, true]);
+    assert_eq!(
+        apply(&path, Access::Read, &options, &keys),
+        [false, false, false, true, false, true]
+    );
+    assert!(path.metadata().unwrap().len() < 6 << 20);
+
     let mut set = SetFile::new(&path).open(Access::Add, &options).unwrap();
-    assert!(matches!(set.judge(&[keys[0].clone() + "a"]), Err(Error::Unsuited { .. })));
+    assert!(matches!(set.judge(&[keys[5].clone() + "a"]), Err(Error::Unsuited { .. })));
 }

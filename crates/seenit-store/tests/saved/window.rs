@@ -6,9 +6,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use rand::{Rng, SeedableRng, rngs::SmallRng};
-use seenit_store::{Access, Commit, Options, Place, SetFile, Settings};
+use seenit_store::{Access, CappedWindow, Commit, Ledger, Options, Place, SetFile, Settings};
 
-use crate::{any_key, apply, at, listed};
+use crate::{any_key, apply, at, cramped, listed};
 
 fn hourly(rate: Option<f64>) -> Settings {
     Settings { rate, window: Some(Duration::from_secs(3600)), ..Settings::default() }
@@ -68,4 +68,29 @@ fn forgotten_keys_give_their_room_back_and_a_clock_set_back_revives_none() {
             [true, false]
         );
     }
+}
+
+#[test]
+fn a_window_that_is_not_saved_forgets_on_time_in_any_memory() {
+    let (seconds, mut random) = (Arc::new(AtomicU64::new(1_000_000)), SmallRng::seed_from_u64(6));
+    let (time, spills) = (seconds.clone(), Arc::new(AtomicU64::new(0)));
+    let told = spills.clone();
+    let options = Options {
+        clock: Arc::new(move || Duration::from_secs(time.load(Relaxed))),
+        notice: Arc::new(move |_| _ = told.fetch_add(1, Relaxed)),
+        ..cramped(600_000, 1)
+    };
+    let (window, mut model) =
+        (CappedWindow::new(Duration::from_secs(3600), options).unwrap(), BTreeMap::new());
+    for _ in 0..80 {
+        let step = random.random_range(0..300);
+        let now = (seconds.fetch_add(step, Relaxed) + step) / 900;
+        model.retain(|_, new_in| now - *new_in <= 4);
+        let keys = Vec::from_iter((0..1000).map(|_| any_key(&mut random, 40_000)));
+        for (key, verdict) in keys.iter().zip(window.stage_all(&keys.iter().collect()).unwrap()) {
+            assert_eq!(verdict, (!model.contains_key(key)).into());
+            model.entry(key.clone()).or_insert(now);
+        }
+    }
+    assert!(spills.load(Relaxed) > 0);
 }

@@ -1,0 +1,57 @@
+//! Sorts any number of distinct keys into runs, in a temporary file.
+
+use std::sync::Arc;
+
+use seenit::Key;
+
+use super::journal::{Journal, lone_text};
+use super::runs::{Run, Runs, Tiers};
+use crate::file::Volume;
+use crate::tree::{LONGEST_NEAR, Tree};
+use crate::{Limits, Result};
+
+pub(super) struct Sorter {
+    journal: Journal,
+    runs: Runs,
+    volume: Arc<Volume>,
+    threads: usize,
+}
+
+impl Sorter {
+    /// Makes runs for one `slice` in the order of `like`, in `room` bytes of memory.
+    pub fn new(like: &Runs, slice: u64, room: usize, limits: &Limits) -> Result<Self> {
+        Ok(Self {
+            journal: Journal::new(like.sides, room),
+            runs: Runs { sides: like.sides, latest: slice, list: Vec::new() },
+            volume: Arc::new(limits.scratch.volume()?),
+            threads: limits.threads,
+        })
+    }
+
+    #[inline]
+    pub fn push(&mut self, key: Key) -> Result<()> {
+        if let Key::Bytes(text) = key
+            && text.len() > LONGEST_NEAR
+        {
+            return self.keep(1, lone_text(self.runs.sides, text, &self.volume)?);
+        }
+        if self.journal.is_full() {
+            self.flush()?;
+        }
+        self.journal.push(key)
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        let (keys, trees) = (self.journal.len(), self.journal.drain(&self.volume, self.threads)?);
+        self.keep(keys, trees)
+    }
+
+    fn keep(&mut self, keys: usize, trees: [Tree; 2]) -> Result<()> {
+        self.runs.push(Run { slice: self.runs.latest, gain: keys as i64, trees });
+        self.runs.merge_tiers(Tiers::LITTLE_WORK, self.threads, || Ok(self.volume.clone()))
+    }
+
+    pub fn finish(mut self) -> Result<Vec<Arc<Run>>> {
+        self.flush().map(|()| self.runs.list)
+    }
+}
