@@ -1,13 +1,14 @@
 //! Holds saved sets to their targets, beside anew, grep, awk and CRoaring. Answers are compared.
 //!
 //! `cargo build --release -p seenit-cli -p seenit-bench-saved`, then run this program.
-//! `anew` and `mawk` must be on `PATH`.
+//! `anew`, `mawk` and `eatmydata` must be on `PATH`.
 
 mod roaring;
+mod sweep;
 mod track;
 
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader, BufWriter, Write};
+use std::io::{BufWriter, Write};
 use std::path::PathBuf;
 use std::process::Stdio;
 
@@ -22,7 +23,7 @@ const MILLION: u64 = 1_000_000;
 #[derive(Parser)]
 struct Cli {
     #[command(subcommand)]
-    job: Option<roaring::Job>,
+    job: Option<Job>,
     /// Where inputs and sets are kept from one run to the next: about 10 GB
     #[arg(long, default_value = "target/bench-saved")]
     data: PathBuf,
@@ -39,9 +40,22 @@ struct Cli {
     kinds: Vec<Kind>,
 }
 
+#[derive(clap::Subcommand)]
+enum Job {
+    /// Times every command on every kind of set
+    Sweep(sweep::Sweep),
+    /// Times sets that are larger than the memory cap
+    Capped(sweep::Capped),
+    #[command(hide = true)]
+    Warm { bytes: usize },
+    #[command(flatten)]
+    Roaring(roaring::Job),
+}
+
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Race {
     Has,
+    Bloom,
     Daily,
     Fresh,
     Filter,
@@ -50,18 +64,28 @@ enum Race {
 
 fn main() -> Result<()> {
     let cli = Cli::parse();
-    if let Some(job) = cli.job {
-        return job.run();
+    match cli.job {
+        Some(Job::Roaring(job)) => return job.run(),
+        Some(Job::Warm { bytes }) => return Ok(seenit_bench::warm_memory(bytes)?),
+        _ => {}
     }
     fs::create_dir_all(&cli.data)?;
     let seenit = std::env::current_exe()?.with_file_name("seenit").display().to_string();
     let unsynced = tempfile::tempdir_in(&cli.memory_folder)?;
     let track =
         Track { folder: cli.data.canonicalize()?, unsynced, seenit, rounds: cli.rounds.max(1) };
+    match &cli.job {
+        Some(Job::Sweep(sweep)) => return sweep.run(&track),
+        Some(Job::Capped(capped)) => return capped.run(&track),
+        _ => {}
+    }
     let wanted = |race| cli.only.is_empty() || cli.only.contains(&race);
     println!("| Work | seenit | Against | Ratio | Target |\n| --- | --- | --- | --- | --- |");
     if wanted(Race::Has) {
         has(&track)?;
+    }
+    if wanted(Race::Bloom) {
+        large_filter(&track)?;
     }
     if wanted(Race::Daily) {
         daily(&track)?;
@@ -122,8 +146,7 @@ fn four_billion_ids(track: &Track) -> Result<&'static str> {
 fn has(track: &Track) -> Result<()> {
     let (ids, urls) =
         (four_billion_ids(track)?, track.input(Kind::Urls, 20 * MILLION, 20 * MILLION, 1)?);
-    let url =
-        BufReader::new(File::open(track.path(&urls))?).lines().next().context("no line")??;
+    let url = track.first_line(&urls)?;
     // Each must exit with 0, which means yes.
     let contenders = [
         "--version".into(),
@@ -141,6 +164,23 @@ fn has(track: &Track) -> Result<()> {
         1 << 29,
         513 << 20,
     );
+    Ok(())
+}
+
+/// A few keys against a filter of 4 GB.
+fn large_filter(track: &Track) -> Result<()> {
+    if !track.path("large.bloom").exists() {
+        track.output("seenit add large.bloom --approx 1% --capacity 3.3e9 --range 1..1e8")?;
+    }
+    let contenders =
+        ["--version", "has large.bloom 5"].map(|words| Contender::new(format!("seenit {words}")));
+    let [version, has] = track.race(contenders, 100 * track.rounds, false)?;
+    row_within("`has`, a 4 GB filter", has, "`--version`", version, 3.0);
+    let size = || track.path("large.bloom").metadata().map(|found| found.len());
+    let (before, first) = (size()?, track.keys_in("large.bloom")? + 1000 * MILLION);
+    let usage =
+        track.time(&format!("seenit add large.bloom --range {first}..{}", first + 999), 0)?;
+    println!("| `add`, 1,000 keys to it | {}, {} bytes | | | |", show(usage), size()? - before);
     Ok(())
 }
 
@@ -175,22 +215,24 @@ fn daily(track: &Track) -> Result<()> {
 }
 
 fn fresh(track: &Track, kind: Kind) -> Result<()> {
-    let unsynced = track.unsynced.path().join("set");
     let input = track.input(kind, 20 * MILLION, 10 * MILLION, 1)?;
-    let into = |set: PathBuf| {
-        let words = format!("seenit dedup --set {} {input}", set.display());
-        Contender::new(words)
+    let bytes = 3 * track.path(&input).metadata()?.len();
+    // `eatmydata` turns syncs into nothing.
+    let into_set = |wrapper: &str| {
+        let set = track.path("fresh");
+        Contender::new(format!("{wrapper}{} dedup --set fresh {input}", track.seenit))
             .after(move || if set.exists() { Ok(fs::remove_file(&set)?) } else { Ok(()) })
+            .needing(bytes)
     };
     let work = format!("`dedup --set`, new set, 20M lines of {kind:?}");
     for (to_file, output) in [(true, "a file"), (false, "/dev/null")] {
-        let contenders = [Contender::new(format!("seenit dedup {input}")), into(unsynced.clone())];
+        let plain = Contender::new(format!("eatmydata {} dedup {input}", track.seenit));
+        let contenders = [plain.needing(bytes), into_set("eatmydata ")];
         let [plain, ours] = track.race(contenders, track.rounds, to_file)?;
         row_within(&format!("{work} to {output}, no sync"), ours, "plain `dedup`", plain, 1.5);
     }
-    let info = track.output(&format!("seenit info {} --json", unsynced.display()))?;
-    ensure!(info.contains("\"keys\":10000000,"));
-    let [synced] = track.race([into(track.path("fresh"))], 1, false)?;
+    ensure!(track.keys_in("fresh")? == 10 * MILLION);
+    let [synced] = track.race([into_set("")], 1, false)?;
     println!("| {work}, synced to disk | {} | | | |", show(synced));
     Ok(fs::remove_file(track.path("fresh"))?)
 }

@@ -1,7 +1,7 @@
 //! Makes inputs, and runs contenders in turn.
 
 use std::fs::{self, File};
-use std::io::BufWriter;
+use std::io::{self, BufRead, BufReader, BufWriter};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Instant;
@@ -19,22 +19,29 @@ pub struct Track {
     pub rounds: usize,
 }
 
-/// A program and its arguments, between spaces. `<name` is its standard input.
+/// A program and its arguments, between spaces. `<name` is its standard input, and `|name` the same
+/// through a pipe.
 pub struct Contender {
     words: String,
     /// Runs before each round, untimed.
     reset: Box<dyn Fn() -> Result<()>>,
     /// Slow peers run once.
     once: bool,
+    /// The memory to warm for it.
+    bytes: u64,
 }
 
 impl Contender {
     pub fn new(words: impl Into<String>) -> Self {
-        Self { words: words.into(), reset: Box::new(|| Ok(())), once: false }
+        Self { words: words.into(), reset: Box::new(|| Ok(())), once: false, bytes: 0 }
     }
 
     pub fn after(self, reset: impl Fn() -> Result<()> + 'static) -> Self {
         Self { reset: Box::new(reset), ..self }
+    }
+
+    pub fn needing(self, bytes: u64) -> Self {
+        Self { bytes, ..self }
     }
 
     pub fn once(self) -> Self {
@@ -79,10 +86,46 @@ impl Track {
         for word in words {
             match word.strip_prefix('<') {
                 Some(input) => command.stdin(File::open(self.path(input))?),
+                None if word.starts_with('|') => command.stdin(self.pipe_from(&word[1..])?),
                 None => command.arg(word),
             };
         }
         Ok(command)
+    }
+
+    fn pipe_from(&self, input: &str) -> Result<io::PipeReader> {
+        let (mut file, (reader, mut writer)) = (File::open(self.path(input))?, io::pipe()?);
+        std::thread::spawn(move || io::copy(&mut file, &mut writer));
+        Ok(reader)
+    }
+
+    pub fn first_line(&self, input: &str) -> Result<String> {
+        Ok(BufReader::new(File::open(self.path(input))?).lines().next().context("no line")??)
+    }
+
+    pub fn keys_in(&self, set: &str) -> Result<u64> {
+        let info = self.output(&format!("seenit info {set}"))?;
+        Ok(info
+            .lines()
+            .find_map(|line| line.strip_prefix("keys"))
+            .context("no count")?
+            .trim()
+            .parse()?)
+    }
+
+    /// Warms so much memory for what is timed next, in a process whose peak no other inherits.
+    fn warm(&self, bytes: u64) -> Result<()> {
+        if bytes >> 24 > 0 {
+            self.output(&format!("self warm {}", bytes.min(8 << 30)))?;
+        }
+        Ok(())
+    }
+
+    /// One run that prints to nowhere, and needs about `bytes` of memory and page cache.
+    pub fn time(&self, words: &str, bytes: u64) -> Result<Usage> {
+        self.warm(bytes)?;
+        let (mut command, started) = (self.command(words)?, Instant::now());
+        measure::finish(command.stdout(Stdio::null()).spawn()?, started).context(words.to_owned())
     }
 
     pub fn output(&self, words: &str) -> Result<String> {
@@ -109,6 +152,7 @@ impl Track {
                 }
                 (contender.reset)()?;
                 let _ = fs::remove_file(output(number));
+                self.warm(contender.bytes)?;
                 let mut command = self.command(&contender.words)?;
                 command.stdout(if same_output {
                     File::create(output(number))?.into()
