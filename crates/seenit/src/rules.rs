@@ -1,6 +1,9 @@
 //! Looser ways to compare text, and keys made of several parts.
 
+use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
+
 use caseless::Caseless;
+use unicode_normalization::char::canonical_combining_class;
 use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfkc_quick};
 
 /// Which spellings count as one key. The default tells all apart.
@@ -27,16 +30,16 @@ impl KeyRules {
 
     /// The one spelling that stands for `text` and all that equal it.
     pub fn apply(self, text: &str) -> String {
-        let mut spelling = String::with_capacity(text.len());
-        self.spell(text, |part| spelling.push_str(part));
-        spelling
+        let mut spelling = Vec::with_capacity(text.len());
+        self.spell(text, &mut spelling);
+        String::from_utf8(spelling).expect("only whole characters are written")
     }
 
     /// Appends what [`apply`](Self::apply) gives, or is an error if `text` is not UTF-8.
     #[inline]
     pub fn append(self, text: &[u8], key: &mut Vec<u8>) -> Result<(), std::str::Utf8Error> {
         if !text.is_ascii() {
-            self.spell(str::from_utf8(text)?, |part| key.extend_from_slice(part.as_bytes()));
+            self.spell(str::from_utf8(text)?, key);
         } else if self.ignore_case {
             key.extend(text.iter().map(u8::to_ascii_lowercase));
         } else {
@@ -45,19 +48,49 @@ impl KeyRules {
         Ok(())
     }
 
-    fn spell(self, text: &str, mut write: impl FnMut(&str)) {
-        let mut put = |c: char| write(c.encode_utf8(&mut [0; 4]));
+    /// Goes letter by letter, unless a character's spelling may depend on its neighbours.
+    fn spell(self, text: &str, key: &mut Vec<u8>) {
+        let start = key.len();
+        for c in text.chars() {
+            let Some(spelled) = self.letter(c) else {
+                key.truncate(start);
+                return self.spell_in_context(text, |c| push_char(c, key));
+            };
+            push_char(spelled, key);
+        }
+    }
+
+    /// The one character that `c` becomes wherever it stands, if there is one.
+    #[inline]
+    fn letter(self, c: char) -> Option<char> {
+        /// For each rule and character: 0 until it is worked out, and a surrogate for `None`.
+        static KNOWN: [[AtomicU16; 1 << 16]; 4] = [const { [const { AtomicU16::new(0) }; _] }; _];
+        let known = &KNOWN[2 * usize::from(self.normalize) + usize::from(self.ignore_case)];
+        let known = known.get(c as usize)?;
+        if known.load(Relaxed) == 0 {
+            let letter = self.work_out_letter(c).and_then(|letter| letter.try_into().ok());
+            known.store(letter.unwrap_or(0xd800), Relaxed);
+        }
+        char::from_u32(known.load(Relaxed).into())
+    }
+
+    #[cold]
+    fn work_out_letter(self, c: char) -> Option<char> {
+        let mut spelling = Vec::new();
+        self.spell_in_context(c.encode_utf8(&mut [0; 4]), |c| spelling.push(c));
+        let [letter] = spelling[..] else { return None };
+        // Such a character neither moves past the one before it, nor combines with it.
+        let stands_alone = [c, letter].map(canonical_combining_class) == [0, 0]
+            && is_nfkc_quick([letter].into_iter()) == IsNormalized::Yes;
+        (stands_alone || !self.normalize).then_some(letter)
+    }
+
+    /// The definition of the rules.
+    fn spell_in_context(self, text: &str, put: impl FnMut(char)) {
         let visible = text.chars().filter(|&c| !is_invisible(c));
-        let normal = |c: char| c.is_ascii() || is_ideograph(c);
-        match (self.normalize && !text.chars().all(normal), self.ignore_case) {
-            (false, false) => write(text),
-            (false, true) => text.chars().for_each(|c| match c {
-                _ if normal(c) => put(c.to_ascii_lowercase()),
-                _ => std::iter::once(c).default_case_fold().for_each(&mut put),
-            }),
-            (true, false) if is_nfkc_quick(visible.clone()) == IsNormalized::Yes => {
-                visible.for_each(put);
-            }
+        match (self.normalize, self.ignore_case) {
+            (false, false) => text.chars().for_each(put),
+            (false, true) => text.chars().default_case_fold().for_each(put),
             (true, false) => visible.nfkc().for_each(put),
             // Folding and decomposing can each undo the other, so Unicode's compatibility
             // caseless match (definition D146) does both twice.
@@ -68,9 +101,13 @@ impl KeyRules {
     }
 }
 
-/// Unified ideographs have no case and one normal form, which spares Chinese text the tables.
-fn is_ideograph(c: char) -> bool {
-    matches!(c, '\u{4e00}'..='\u{9fff}')
+#[inline(always)]
+fn push_char(c: char, key: &mut Vec<u8>) {
+    // A copy of a fixed length needs no call.
+    let mut bytes = [0; 4];
+    let end = key.len() + c.encode_utf8(&mut bytes).len();
+    key.extend_from_slice(&bytes);
+    key.truncate(end);
 }
 
 /// Unicode's `Default_Ignorable_Code_Point` property.
@@ -151,6 +188,23 @@ mod tests {
             for rules in [CASE, NORMAL, BOTH] {
                 let once = rules.apply(c.encode_utf8(&mut [0; 4]));
                 assert_eq!(rules.apply(&once), once, "{c:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn going_letter_by_letter_changes_no_spelling() {
+        // Letters that others combine with, marks of several classes, and the halves of syllables.
+        let neighbours = "aΑᾳéＡ\u{301}\u{323}\u{345}ᄀ가ᅡᆨカｶ\u{9c7}\u{9be}\0";
+        for (c, neighbour) in ('\0'..='\u{ffff}').zip(neighbours.chars().cycle()) {
+            let few = if c < '\u{3400}' { neighbours } else { "" };
+            for other in few.chars().chain([neighbour]) {
+                let text = String::from_iter([other, c, other]);
+                for rules in [CASE, NORMAL, BOTH] {
+                    let mut defined = String::new();
+                    rules.spell_in_context(&text, |c| defined.push(c));
+                    assert_eq!(rules.apply(&text), defined, "{text:?}");
+                }
             }
         }
     }

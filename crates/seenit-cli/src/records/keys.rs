@@ -105,8 +105,14 @@ impl<'a> KeyMaker<'a> {
             };
             value = found.map_or(&value[..0], |(start, end)| &value[start..end]);
         }
+        let rules = self.spelling.rules;
+        // Normalising leaves ASCII as it is, so that needs no copy either.
+        let as_it_stands = !rules.ignore_case && (!rules.normalize || value.is_ascii());
+        if as_it_stands && rules.normalize {
+            value = (self.trim)(value);
+        }
         let offset = value.as_ptr().addr().wrapping_sub(self.text.as_ptr().addr());
-        if self.spelling.rules.is_plain() && offset < self.text.len() {
+        if as_it_stands && offset < self.text.len() {
             self.push(record, offset..offset + value.len());
             return Ok(());
         }
