@@ -2,6 +2,7 @@
 
 mod budget;
 mod commands;
+mod counts;
 mod flags;
 mod input;
 mod output;

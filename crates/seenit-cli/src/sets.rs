@@ -128,10 +128,6 @@ impl<J> InMemory<J> {
     pub fn new(judge: J) -> Self {
         Self(Mutex::new(judge))
     }
-
-    pub fn into_inner(self) -> J {
-        self.0.into_inner().expect("a panic ends the process")
-    }
 }
 
 fn boxed(judge: impl Judge + 'static) -> Box<dyn Ledger> {

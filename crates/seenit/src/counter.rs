@@ -14,7 +14,7 @@ const PAGE: usize = 256 << 10;
 /// A text's entry is its count, its length and its bytes.
 const HEADER: usize = 16;
 /// The keys whose memory is loaded together.
-const BLOCK: usize = 64;
+const BLOCK: usize = 128;
 
 /// How often each key has occurred, exactly. Where the keys won't fit, use [`TopK`](crate::TopK).
 ///
@@ -94,21 +94,21 @@ impl Counter {
         }
     }
 
-    /// Counts a key that is known, and says whether it was.
+    /// Counts a text that is known, or else gives the id under which it would go.
     #[inline(always)]
-    fn raise(&mut self, place: Place, key: Key<'_>) -> bool {
-        let Key::Bytes(text) = key else { return self.maps[place.map].raise(place.id) };
-        let Ok(value) = self.find_text(place, text) else { return false };
+    fn raise_text(&mut self, place: Place, text: &[u8]) -> Result<(), u64> {
+        let value = self.find_text(place, text)?;
         let ((page, offset), count) = (Self::entry_at(value), self.entry(value).1);
         self.pages[page].0[offset..][..8].copy_from_slice(&(count + 1).to_ne_bytes());
-        true
+        Ok(())
     }
 
-    /// Adds an unknown key with a count of 1.
-    fn introduce(&mut self, place: Place, key: Key<'_>) -> Result<()> {
-        let Key::Bytes(text) = key else { return self.maps[place.map].set(place.id, 1) };
-        let (id, len) =
-            (self.find_text(place, text).expect_err("the key is unknown"), HEADER + text.len());
+    /// Counts a key, and says whether it was new.
+    #[inline(always)]
+    fn add(&mut self, place: Place, key: Key<'_>) -> Result<bool> {
+        let Key::Bytes(text) = key else { return self.maps[place.map].count(place.id) };
+        let Err(id) = self.raise_text(place, text) else { return Ok(false) };
+        let len = HEADER + text.len();
         if self.pages.last().is_none_or(|(page, used)| used + len > page.len()) {
             self.pages.push((Buffer::zeroed(len.max(PAGE), &self.memory)?, 0));
         }
@@ -118,8 +118,39 @@ impl Counter {
         let (header, rest) = page[*used..][..len].split_at_mut(HEADER);
         header.copy_from_slice(bytemuck::bytes_of(&[1, text.len() as u64]));
         rest.copy_from_slice(text);
+        cpu::prefetch(rest.as_ptr().wrapping_add(1024));
         *used += len;
-        Ok(())
+        Ok(true)
+    }
+
+    /// Finds the places of a block of keys, and starts loading their slots.
+    #[inline(always)]
+    fn fetch_slots<K: AsKey>(&self, keys: &[K], places: &mut [Place; BLOCK]) {
+        let mut slots = [std::ptr::null(); BLOCK];
+        for ((place, slot), key) in places.iter_mut().zip(&mut slots).zip(keys) {
+            *place = key.with_key(
+                #[inline(always)]
+                |key| self.place(key),
+            );
+            *slot = self.maps[place.map].home_pointer(place.id);
+        }
+        // Page walks overlap only if the prefetches stand close together.
+        slots[..keys.len()].iter().for_each(|&slot| cpu::prefetch(slot));
+    }
+
+    /// Starts loading the entries of the texts that are known.
+    #[inline(always)]
+    fn fetch_entries(&self, places: &[Place]) {
+        let (mut values, mut count) = ([0; BLOCK], 0);
+        for place in places.iter().filter(|place| place.map >= SHARDS) {
+            values[count % BLOCK] = self.maps[place.map].get(place.id);
+            count += usize::from(values[count % BLOCK] != 0);
+        }
+        for (page, offset) in values[..count].iter().map(|&value| Self::entry_at(value)) {
+            let entry = self.pages[page].0.as_ptr().wrapping_add(offset);
+            cpu::prefetch(entry);
+            cpu::prefetch(entry.wrapping_add(64));
+        }
     }
 
     /// Calls `apply` on each key in order, once its slot and its entry are on their way.
@@ -131,24 +162,18 @@ impl Counter {
         apply: impl Fn(&mut Self, Place, Key<'_>) -> Result<bool>,
     ) -> Result<(), Stopped> {
         check_lengths(keys, answers);
-        let mut places = [Place::default(); BLOCK];
+        let (mut places, mut ahead) = ([[Place::default(); BLOCK]; 2], keys.chunks(BLOCK));
+        self.fetch_slots(ahead.next().unwrap_or_default(), &mut places[0]);
         for (block, (keys, answers)) in
             keys.chunks(BLOCK).zip(answers.chunks_mut(BLOCK)).enumerate()
         {
-            for (place, key) in places.iter_mut().zip(keys) {
-                *place = key.with_key(|key| self.place(key));
-                self.maps[place.map].prefetch(place.id);
-            }
-            for place in places[..keys.len()].iter().filter(|place| place.map >= SHARDS) {
-                let (page, offset) =
-                    Self::entry_at(self.maps[place.map].first_value(place.id).max(1));
-                if let Some((page, _)) = self.pages.get(page) {
-                    cpu::prefetch(page.as_ptr().wrapping_add(offset));
-                    cpu::prefetch(page.as_ptr().wrapping_add(offset + 64));
-                }
-            }
+            self.fetch_entries(&places[block % 2][..keys.len()]);
+            self.fetch_slots(ahead.next().unwrap_or_default(), &mut places[(block + 1) % 2]);
             for (at, (key, answer)) in keys.iter().zip(answers).enumerate() {
-                let applied = key.with_key(|key| apply(self, places[at], key));
+                let applied = key.with_key(
+                    #[inline(always)]
+                    |key| apply(self, places[block % 2][at], key),
+                );
                 *answer = applied.map_err(|cause| Stopped { done: block * BLOCK + at, cause })?;
             }
         }
@@ -162,18 +187,7 @@ impl Counter {
     ///
     /// If the slices differ in length.
     pub fn add_many<K: AsKey>(&mut self, keys: &[K], new: &mut [bool]) -> Result<(), Stopped> {
-        self.for_each(
-            keys,
-            new,
-            #[inline(always)]
-            |counter, place, key| {
-                if counter.raise(place, key) {
-                    Ok(false)
-                } else {
-                    counter.introduce(place, key).map(|()| true)
-                }
-            },
-        )
+        self.for_each(keys, new, Self::add)
     }
 
     /// Counts only the keys that have been counted before, and sets `known[i]` for those.
@@ -187,7 +201,10 @@ impl Counter {
             keys,
             known,
             #[inline(always)]
-            |counter, place, key| Ok(counter.raise(place, key)),
+            |counter, place, key| match key {
+                Key::Int(_) => Ok(counter.maps[place.map].raise(place.id)),
+                Key::Bytes(text) => Ok(counter.raise_text(place, text).is_ok()),
+            },
         );
         counted.expect("raising a count can't fail");
     }
@@ -269,9 +286,7 @@ mod tests {
     fn texts_with_one_hash_stay_apart() {
         let (mut counter, place) = (Counter::new(), Place { map: SHARDS, id: 0 });
         for text in [b"a", b"b", b"c", b"b"] {
-            if !counter.raise(place, Key::Bytes(text)) {
-                counter.introduce(place, Key::Bytes(text)).unwrap();
-            }
+            counter.add(place, Key::Bytes(text)).unwrap();
         }
         assert!(
             counter

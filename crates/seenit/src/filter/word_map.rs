@@ -3,8 +3,9 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::hash::{mix, reduce};
+use crate::line::ones;
 use crate::memory::Buffer;
-use crate::{Memory, Result, cpu};
+use crate::{Memory, Result};
 
 /// An entry, or a gap if `value` is 0.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -60,7 +61,7 @@ impl WordMap {
     #[inline(always)]
     fn find(&self, key: u64) -> usize {
         let mut at = self.home(key);
-        while self.slots[at].key != key && self.slots[at].value != 0 {
+        while (self.slots[at].key != key) & (self.slots[at].value != 0) {
             at = self.after(at);
         }
         at
@@ -71,15 +72,23 @@ impl WordMap {
         if self.len == 0 { 0 } else { self.slots[self.find(key)].value }
     }
 
+    /// Where a search for `key` starts, for prefetching.
     #[inline(always)]
-    pub(crate) fn prefetch(&self, key: u64) {
-        cpu::prefetch(self.slots.as_ptr().wrapping_add(self.home(key)));
+    pub(crate) fn home_pointer(&self, key: u64) -> *const Slot {
+        self.slots.as_ptr().wrapping_add(self.home(key))
     }
 
-    /// The value in the first slot that a search for `key` reads: most likely its own, if it has one.
+    /// Adds 1 to the key's value, and says whether it was missing. Only such a key can fail.
     #[inline(always)]
-    pub(crate) fn first_value(&self, key: u64) -> u64 {
-        self.slots.get(self.home(key)).map_or(0, |slot| slot.value)
+    pub(crate) fn count(&mut self, key: u64) -> Result<bool> {
+        if self.len >= self.slots.len() / 2 && self.get(key) == 0 {
+            self.reserve(self.len + 1)?;
+        }
+        let at = self.find(key);
+        let value = self.slots[at].value;
+        self.slots[at] = Slot { key, value: value + 1 };
+        self.len += usize::from(value == 0);
+        Ok(value == 0)
     }
 
     /// Adds 1 to the key's value, unless it is missing. Says which.
@@ -98,8 +107,15 @@ impl WordMap {
         if len > self.slots.len() / 2 {
             let slots = len.saturating_mul(2).max(self.slots.len() * 2).max(4);
             let mut larger = Self::unfilled(Buffer::zeroed(slots, self.slots.memory())?);
-            self.entries().try_for_each(|slot| larger.set(slot.key, slot.value))?;
-            *self = larger;
+            // Listing the entries first spares a branch on each slot, half of which are gaps.
+            for slots in self.slots.chunks(64) {
+                let used = slots.iter().rev().fold(0, |used, slot| used << 1 | u64::from(slot.value != 0));
+                for slot in ones(used).map(|at| slots[at]) {
+                    let at = larger.find(slot.key);
+                    larger.slots[at] = slot;
+                }
+            }
+            self.slots = larger.slots;
         }
         Ok(())
     }
