@@ -80,6 +80,9 @@ pub(super) fn glance<B: Bucket>(cpu: Cpu, line: &Line, hash: u64) -> Glance {
 pub(super) fn glance_and_add<B: Bucket>(cpu: Cpu, line: &mut Line, hash: u64) -> Glance {
     let (found, state) = (holders::<B>(cpu, line, hash) != 0, state::<B>(line));
     let open = state < B::SLOTS as u32;
+    // A seen key writes elsewhere: its line stays clean, and its next repeat doesn't wait for it.
+    let mut elsewhere = Line::default();
+    let line = std::hint::select_unpredictable(found, &mut elsewhere, line);
     B::write(line, (state & USED) as usize, hash);
     set_state::<B>(line, state + u32::from(open & !found));
     Glance { found, settled: found | open }

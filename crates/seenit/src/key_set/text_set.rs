@@ -1,6 +1,6 @@
 //! The keys that aren't plain decimals: their bytes in an arena, and tables that point into it.
 
-use rapidhash::v3::{RapidSecrets, rapidhash_v3_inline};
+use rapidhash::v3::{RapidSecrets, rapidhash_v3_micro_inline};
 
 use super::arena::Arena;
 use super::shard::{Shard, Slot, TAG_BITS, tag_of};
@@ -29,7 +29,7 @@ impl TextHasher {
     /// The top 24 bits make the tag, the next 10 pick the shard, and the lowest pick a part.
     #[inline(always)]
     pub(crate) fn hash(&self, text: &[u8]) -> u64 {
-        rapidhash_v3_inline::<true, false, false>(text, &self.0)
+        rapidhash_v3_micro_inline::<true, false>(text, &self.0)
     }
 }
 
@@ -223,6 +223,7 @@ impl TextSet {
         }
         for &(entry, len) in &entries[..count] {
             prefetch(entry);
+            // A masked load waits for every line that its vector covers, however short the key.
             prefetch(entry.wrapping_add(64));
             prefetch(entry.wrapping_add(len.min(128)));
         }
