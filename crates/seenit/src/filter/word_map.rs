@@ -109,7 +109,8 @@ impl WordMap {
             let mut larger = Self::unfilled(Buffer::zeroed(slots, self.slots.memory())?);
             // Listing the entries first spares a branch on each slot, half of which are gaps.
             for slots in self.slots.chunks(64) {
-                let used = slots.iter().rev().fold(0, |used, slot| used << 1 | u64::from(slot.value != 0));
+                let used =
+                    slots.iter().rev().fold(0, |used, slot| used << 1 | u64::from(slot.value != 0));
                 for slot in ones(used).map(|at| slots[at]) {
                     let at = larger.find(slot.key);
                     larger.slots[at] = slot;

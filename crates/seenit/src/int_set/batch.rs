@@ -4,73 +4,63 @@
 //! it. The few keys that this doesn't settle are done afterwards, in order. That changes no
 //! verdict: if a key is unsettled, so is each later copy of it.
 
-use std::ops::Deref;
-
 use super::IntSet;
+use super::burst::{BURST, Burst};
 use super::directory::Finder;
-use super::leaf::{Leaf, Place};
+use super::leaf::Leaf;
 use super::mixer::Mixer;
+use super::outline::{Form, Place};
+use super::table::Glance;
 use crate::Stopped;
 use crate::cpu::{Cpu, prefetch};
-use crate::line::{Line, ones};
+use crate::line::ones;
 
 /// Keys in a pass: few enough that their lines are still in cache for the unsettled ones.
 const PASS: usize = 2048;
-/// Lines are asked for in bursts of this many. A prefetch holds up later instructions until its
-/// page walk is done, so walks overlap only if the prefetches stand close together.
-const BURST: usize = 64;
 
-/// Where each key of a burst belongs.
-struct Burst {
-    leaves: [usize; BURST],
-    places: [Place; BURST],
-    lines: [*const Line; BURST],
-}
-
-impl Burst {
-    const EMPTY: Self =
-        Self { leaves: [0; BURST], places: [Place::NONE; BURST], lines: [std::ptr::null(); BURST] };
-
-    /// Short loops overlap more keys than one long one.
-    #[inline(always)]
-    fn fetch(&mut self, leaves: &[Leaf], finder: Finder, mixer: Mixer, keys: &[u64]) {
-        finder.find_many(keys, &mut self.leaves);
-        for (i, &key) in keys.iter().take(BURST).enumerate() {
-            let leaf = &leaves[self.leaves[i]];
-            self.places[i] = leaf.place(&mixer, key);
-            self.lines[i] = leaf.line(self.places[i]);
-        }
-        self.lines[..keys.len()].iter().for_each(|&line| prefetch(line));
-    }
-}
-
-/// Calls `glance` with each key's leaf and place, once its line has arrived, for a verdict and
-/// whether that is settled. Returns the unsettled rows, with their next lines on the way.
+/// Calls `glance` with each key's leaf, its form if all share one, and its place, once its line has
+/// arrived. A verdict is whether that settles the key as `wanted`, found or not. Returns the
+/// unsettled rows, with their next lines on the way.
 #[inline(always)]
-fn sweep<L: Deref<Target = [Leaf]>>(
+fn sweep<L: std::ops::Deref<Target = [Leaf]>>(
     (mut leaves, finder, mixer): (L, Finder, Mixer),
     keys: &[u64],
-    verdicts: &mut [bool],
-    glance: impl Fn(&mut L, usize, Place) -> (bool, bool),
+    (verdicts, wanted): (&mut [bool], bool),
+    glance: impl Fn(&mut L, usize, Option<Form>, Place) -> Glance,
 ) -> Vec<usize> {
     let (mut bursts, mut unsettled) = ([Burst::EMPTY; 2], Vec::new());
     let mut keys = keys.chunks(BURST);
     bursts[0].fetch(&leaves, finder, mixer, keys.next().unwrap_or_default());
     for (number, verdicts) in verdicts.chunks_mut(BURST).enumerate() {
         bursts[(number + 1) % 2].fetch(&leaves, finder, mixer, keys.next().unwrap_or_default());
-        let (burst, mut open) = (&bursts[number % 2], 0);
-        for (i, verdict) in verdicts.iter_mut().take(BURST).enumerate() {
-            let settled;
-            (*verdict, settled) = glance(&mut leaves, burst.leaves[i], burst.places[i]);
-            open |= u64::from(!settled) << i;
-        }
-        for i in ones(open) {
-            prefetch(burst.lines[i].wrapping_add(1));
-            prefetch(burst.lines[i].wrapping_add(2));
+        let (burst, mut found, mut settled) = (&bursts[number % 2], [false; BURST], [true; BURST]);
+        Form::specialize(
+            burst.form,
+            #[inline(always)]
+            |form| {
+                for i in 0..verdicts.len().min(BURST) {
+                    let seen = glance(&mut leaves, burst.leaves[i], form, burst.place(i));
+                    (found[i], settled[i]) = (seen.found, seen.settled);
+                }
+            },
+        );
+        let answers: [bool; BURST] = std::array::from_fn(|i| settled[i] & (found[i] == wanted));
+        verdicts.copy_from_slice(&answers[..verdicts.len()]);
+        for i in ones(!bits_of(&settled)) {
+            prefetch(burst.line(i).wrapping_add(1));
+            prefetch(burst.line(i).wrapping_add(2));
             unsettled.push(number * BURST + i);
         }
     }
     unsettled
+}
+
+/// Bit `i` is `flags[i]`.
+#[inline(always)]
+fn bits_of(flags: &[bool; 64]) -> u64 {
+    let words = flags.as_chunks::<8>().0.iter().map(|word| u64::from_le_bytes(word.map(u8::from)));
+    // The product gathers the low bits of eight bytes into its top byte.
+    words.rev().fold(0, |bits, word| bits << 8 | word.wrapping_mul(0x0102_0408_1020_4080) >> 56)
 }
 
 impl IntSet {
@@ -144,12 +134,9 @@ impl IntSet {
         let unsettled = sweep(
             set,
             keys,
-            new,
+            (new, false),
             #[inline(always)]
-            |leaves, leaf, place| {
-                let glance = leaves[leaf].glance_and_add(cpu, place);
-                (glance.settled & !glance.found, glance.settled)
-            },
+            |leaves, leaf, form, place| leaves[leaf].glance_and_add(cpu, form, place),
         );
         self.len += u64::from(new.iter().map(|&new| u16::from(new)).sum::<u16>());
         for row in unsettled {
@@ -165,12 +152,9 @@ impl IntSet {
         let unsettled = sweep(
             set,
             keys,
-            found,
+            (found, true),
             #[inline(always)]
-            |leaves, leaf, place| {
-                let glance = leaves[leaf].glance(cpu, place);
-                (glance.found, glance.settled)
-            },
+            |leaves, leaf, form, place| leaves[leaf].glance(cpu, form, place),
         );
         for row in unsettled {
             let leaf = &self.leaves[self.directory.find(keys[row])];

@@ -98,30 +98,28 @@ pub(super) struct Finder<'a> {
 impl Finder<'_> {
     #[inline(always)]
     pub(super) fn find(self, key: u64) -> usize {
-        let mut leaf = [0];
-        self.find_many(&[key], &mut leaf);
-        leaf[0]
-    }
-
-    /// Takes each step of the search for all the keys together.
-    #[inline(always)]
-    pub(super) fn find_many(self, keys: &[u64], leaves: &mut [usize]) {
-        let last_cell = self.cells.len() as u64 - 1;
-        for (leaf, &key) in leaves.iter_mut().zip(keys) {
-            *leaf = self.cells
-                [(key.saturating_sub(self.origin) >> self.shift).min(last_cell) as usize]
-                as usize;
-        }
+        let cell = key.saturating_sub(self.origin) >> self.shift;
+        let mut leaf = self.cells[cell.min(self.cells.len() as u64 - 1) as usize] as usize;
         let mut stride = self.stride;
         while stride > 0 {
-            for (leaf, &key) in leaves.iter_mut().zip(keys) {
-                *leaf = select_unpredictable(
-                    self.lasts[*leaf + stride - 1] < key,
-                    *leaf + stride,
-                    *leaf,
-                );
-            }
+            leaf = select_unpredictable(self.lasts[leaf + stride - 1] < key, leaf + stride, leaf);
             stride /= 2;
+        }
+        leaf
+    }
+
+    /// Calls `found` with each key's position and leaf.
+    #[inline(always)]
+    pub(super) fn find_each(self, keys: &[u64], mut found: impl FnMut(usize, usize)) {
+        // Evenly spread leaves take one step, and a loop that knows so is much shorter.
+        if self.stride == 1 {
+            for (i, &key) in keys.iter().enumerate() {
+                found(i, Self { stride: 1, ..self }.find(key));
+            }
+        } else {
+            for (i, &key) in keys.iter().enumerate() {
+                found(i, self.find(key));
+            }
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use super::bucket::{Middle, Narrow, Wide};
 use super::mixer::Mixer;
+use super::outline::{Form, Outline, Place};
 use super::table::{self, Glance};
 use crate::cpu::Cpu;
 use crate::line::{Line, ones};
@@ -22,17 +23,7 @@ pub(super) struct Leaf {
     /// From this length on, a table grows rather than overflow a bucket. Removals lower it too,
     /// so that a table under churn is also rebuilt in time, and sheds its overflow marks.
     limit: u32,
-    form: Form,
-    /// The leading bits that are zero in every key's distance from `first`.
-    spare: u8,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Form {
-    Bitmap,
-    Narrow,
-    Middle,
-    Wide,
+    pub(super) outline: Outline,
 }
 
 /// Evaluates `$table` with `$bucket` as the layout of a table's buckets, or else `$bitmap`.
@@ -54,24 +45,6 @@ macro_rules! by_form {
             }
         }
     };
-}
-
-/// Where in its leaf a key belongs. Stale once the leaf is rebuilt.
-#[derive(Clone, Copy)]
-pub(super) struct Place {
-    line: usize,
-    /// The key's hash in a table; its distance from `first` in a bitmap.
-    code: u64,
-}
-
-impl Place {
-    pub(super) const NONE: Place = Place { line: 0, code: 0 };
-
-    /// The word of the line, and the bit of the word, in a bitmap.
-    #[inline(always)]
-    fn bit(self) -> (usize, u64) {
-        ((self.code / 64 % 8) as usize, 1 << (self.code % 64))
-    }
 }
 
 /// The form, and its number of lines, for `keys` numbers of at most `largest`.
@@ -106,8 +79,8 @@ impl Leaf {
     ) -> Result<Leaf> {
         let (form, lines) = plan(last - first, keys, fewest_lines);
         let limit = by_form!(form, bitmap => 0, B => table::capacity::<B>(lines) as u32);
-        let spare = (last - first).leading_zeros() as u8;
-        Ok(Leaf { first, last, lines: Buffer::zeroed(lines, memory)?, len: 0, limit, form, spare })
+        let outline = Outline::new(form, (last - first).leading_zeros(), lines);
+        Ok(Leaf { first, last, lines: Buffer::zeroed(lines, memory)?, len: 0, limit, outline })
     }
 
     /// A leaf with no keys and no memory.
@@ -130,17 +103,12 @@ impl Leaf {
 
     /// The bitmap's words, unless this is a table.
     pub(super) fn words(&self) -> Option<&[u64]> {
-        (self.form == Form::Bitmap).then(|| self.lines.as_flattened())
+        (self.outline.form() == Form::Bitmap).then(|| self.lines.as_flattened())
     }
 
     #[inline(always)]
     pub(super) fn place(&self, mixer: &Mixer, key: u64) -> Place {
-        let offset = key - self.first;
-        if self.form == Form::Bitmap {
-            return Place { line: (offset / ALIGN) as usize, code: offset };
-        }
-        let hash = mixer.mix(offset, self.spare.into());
-        Place { line: table::home(hash, self.spare.into(), self.lines.len()), code: hash }
+        self.outline.place(mixer, key - self.first)
     }
 
     /// The key's first line, for prefetching.
@@ -149,13 +117,13 @@ impl Leaf {
         self.lines.as_ptr().wrapping_add(place.line)
     }
 
-    /// Looks at the key's first line only.
+    /// Looks at the key's first line only. A caller that knows the `form` spares a branch.
     #[inline(always)]
-    pub(super) fn glance(&self, cpu: Cpu, place: Place) -> Glance {
+    pub(super) fn glance(&self, cpu: Cpu, form: Option<Form>, place: Place) -> Glance {
         let Some(line) = self.lines.get(place.line) else {
             return Glance { found: false, settled: true };
         };
-        by_form!(self.form,
+        by_form!(form.unwrap_or(self.outline.form()),
             bitmap => Glance { found: line[place.bit().0] & place.bit().1 != 0, settled: true },
             B => table::glance::<B>(cpu, line, place.code),
         )
@@ -163,11 +131,12 @@ impl Leaf {
 
     /// Adds the key if its first line can settle that.
     #[inline(always)]
-    pub(super) fn glance_and_add(&mut self, cpu: Cpu, place: Place) -> Glance {
+    pub(super) fn glance_and_add(&mut self, cpu: Cpu, form: Option<Form>, place: Place) -> Glance {
+        let form = form.unwrap_or(self.outline.form());
         let Some(line) = self.lines.get_mut(place.line) else {
             return Glance { found: false, settled: false };
         };
-        let glance = by_form!(self.form,
+        let glance = by_form!(form,
             bitmap => {
                 let (word, bit) = place.bit();
                 let found = line[word] & bit != 0;
@@ -182,8 +151,8 @@ impl Leaf {
 
     #[inline(always)]
     pub(super) fn contains(&self, cpu: Cpu, place: Place) -> bool {
-        by_form!(self.form,
-            bitmap => self.glance(cpu, place).found,
+        by_form!(self.outline.form(),
+            bitmap => self.glance(cpu, None, place).found,
             B => table::find::<B>(cpu, &self.lines, place.line, place.code).is_some(),
         )
     }
@@ -200,7 +169,7 @@ impl Leaf {
     /// Adds a key known to be absent. False if the table has no room near it.
     #[inline(always)]
     pub(super) fn append(&mut self, place: Place) -> bool {
-        let added = by_form!(self.form,
+        let added = by_form!(self.outline.form(),
             bitmap => {
                 self.lines[place.line][place.bit().0] |= place.bit().1;
                 true
@@ -212,7 +181,7 @@ impl Leaf {
     }
 
     pub(super) fn remove(&mut self, place: Place) -> bool {
-        let removed = by_form!(self.form,
+        let removed = by_form!(self.outline.form(),
             bitmap => {
                 let word = &mut self.lines[place.line][place.bit().0];
                 std::mem::replace(word, *word & !place.bit().1) != *word
@@ -229,7 +198,7 @@ impl Leaf {
     #[inline(always)]
     pub(super) fn copy_from(&mut self, old: &Leaf, mixer: &Mixer) -> bool {
         let mut blocks = old.blocks(mixer);
-        if self.form == Form::Bitmap || old.form == Form::Bitmap {
+        if self.outline.form() == Form::Bitmap || old.outline.form() == Form::Bitmap {
             while let Some(keys) = blocks.next() {
                 for &key in keys {
                     if !self.append(self.place(mixer, key)) {
@@ -240,9 +209,9 @@ impl Leaf {
             return true;
         }
         // Hashes don't depend on a table's size, so growing reads and writes in order.
-        let (lines, spare) = (&mut self.lines[..], self.spare.into());
+        let (lines, spare) = (&mut self.lines[..], self.outline.spare());
         while let Some(hashes) = blocks.next_hashes() {
-            by_form!(self.form, bitmap => unreachable!("both are tables"), B => {
+            by_form!(self.outline.form(), bitmap => unreachable!("both are tables"), B => {
                 for &mut hash in hashes {
                     if !table::append::<B>(lines, table::home(hash, spare, lines.len()), hash) {
                         return false;
@@ -272,11 +241,11 @@ pub(super) struct Blocks<'a> {
 impl Blocks<'_> {
     #[inline(always)]
     pub(super) fn next(&mut self) -> Option<&[u64]> {
-        let (&Leaf { first, form, spare, ref lines, .. }, mixer) = (self.leaf, *self.mixer);
-        if form != Form::Bitmap {
+        let (&Leaf { first, outline, ref lines, .. }, mixer) = (self.leaf, *self.mixer);
+        if outline.form() != Form::Bitmap {
             let keys = self.next_hashes()?;
             for key in keys.iter_mut() {
-                *key = first + mixer.unmix(*key, spare.into());
+                *key = first + mixer.unmix(*key, outline.spare());
             }
             return Some(keys);
         }
@@ -291,12 +260,12 @@ impl Blocks<'_> {
 
     #[inline(always)]
     fn next_hashes(&mut self) -> Option<&mut [u64]> {
-        let Leaf { lines, form, spare, .. } = self.leaf;
+        let Leaf { lines, outline, .. } = self.leaf;
         lines.get(self.line)?;
         let count;
-        (count, self.line) = by_form!(*form,
+        (count, self.line) = by_form!(outline.form(),
             bitmap => return None,
-            B => table::hashes::<B>(lines, (*spare).into(), self.line, &mut self.block),
+            B => table::hashes::<B>(lines, outline.spare(), self.line, &mut self.block),
         );
         Some(&mut self.block[..count])
     }

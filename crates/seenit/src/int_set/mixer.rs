@@ -50,5 +50,5 @@ impl Mixer {
 /// Xors the high half into the low half, which undoes itself.
 #[inline(always)]
 fn fold(number: u64, spare: u32) -> u64 {
-    number ^ number >> ((65 - spare) / 2)
+    number ^ number >> ((65 - u64::from(spare)) / 2)
 }

@@ -7,12 +7,14 @@
 mod algebra;
 mod batch;
 mod bucket;
+mod burst;
 mod cuts;
 mod directory;
 mod encode;
 mod iter;
 mod leaf;
 mod mixer;
+mod outline;
 mod resize;
 mod table;
 
@@ -100,7 +102,7 @@ impl IntSet {
             let index = self.directory.find(key);
             if let Some(leaf) = self.leaves.get_mut(index) {
                 let place = leaf.place(&self.mixer, key);
-                let glance = leaf.glance_and_add(cpu, place);
+                let glance = leaf.glance_and_add(cpu, None, place);
                 let new =
                     if glance.settled { Some(!glance.found) } else { leaf.overflow(cpu, place) };
                 if let Some(new) = new {

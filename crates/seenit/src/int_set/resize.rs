@@ -2,7 +2,8 @@
 
 use super::IntSet;
 use super::cuts::{self, Survey};
-use super::leaf::{BLOCK, Leaf, Place};
+use super::leaf::{BLOCK, Leaf};
+use super::outline::Place;
 use crate::Result;
 use crate::cpu::{Cpu, prefetch};
 use crate::memory::reserve;

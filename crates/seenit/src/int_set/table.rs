@@ -49,7 +49,8 @@ pub(super) fn capacity<B: Bucket>(lines: usize) -> usize {
 /// The first bucket that a hash, whose top `spare` bits are zero, may lie in. It rises with the hash.
 #[inline(always)]
 pub(super) fn home(hash: u64, spare: u32, lines: usize) -> usize {
-    ((u128::from(hash << spare) * lines as u128) >> 64) as usize
+    // Vectors have no product wider than this.
+    (((hash << spare >> 32) * lines as u64) >> 32) as usize
 }
 
 #[inline(always)]
@@ -152,7 +153,8 @@ pub(super) fn hashes<B: Bucket>(
     let (mut count, mut bucket) = (0, first);
     while let (Some(line), Some(room)) = (lines.get(bucket), out[count..].first_chunk_mut::<16>()) {
         // The bucket's hashes lie at or below this one, by less than a slot can count.
-        let ceiling = ((step * (bucket as u128 + 1)) >> spare) as u64;
+        // `home` ignores 32 bits, so they may lie that far past the bucket's share.
+        let ceiling = ((step * (bucket as u128 + 1) + (1 << 32)) >> spare) as u64;
         // A whole number of vectors, though the last few are not slots.
         for (slot, hash) in room[..B::SLOTS.next_multiple_of(4)].iter_mut().enumerate() {
             let below = ceiling.wrapping_sub(B::read(line, slot)) & u64::MAX >> (64 - B::BITS);
