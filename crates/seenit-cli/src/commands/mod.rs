@@ -2,6 +2,7 @@
 
 mod add;
 mod combine;
+mod completions;
 mod convert;
 mod count;
 mod dedup;
@@ -9,6 +10,7 @@ mod filter;
 mod has;
 mod info;
 mod list;
+mod manual;
 mod plan;
 mod rebuild;
 mod remove;
@@ -28,7 +30,7 @@ pub enum Command {
     #[command(before_help = "Example: seenit dedup ids.txt -o unique.txt")]
     Dedup(dedup::Dedup),
     /// Print the number of distinct keys
-    #[command(before_help = "Example: seenit count visitors.txt")]
+    #[command(before_help = "Example: seenit count monday.txt tuesday.txt")]
     Count(count::Count),
     /// Print the most frequent keys, each as its count, a tab and the key
     #[command(before_help = "Example: seenit top access.log --pattern '^\\S+' -n 20")]
@@ -42,7 +44,7 @@ pub enum Command {
     /// Say for each key whether a saved set has it: yes, no or, from a filter, probably
     ///
     /// The exit status is 0 if no answer is no, 1 if one is, and 2 for an error.
-    #[command(before_help = "Example: seenit has blocked.seen 13800138000")]
+    #[command(before_help = "Example: seenit has blocked.seen spam@example.net")]
     Has(has::Has),
     /// Print the records whose key is in a saved set
     #[command(before_help = "Example: seenit filter -v blocked.seen signups.csv -k email")]
@@ -54,23 +56,29 @@ pub enum Command {
     #[command(before_help = "Example: seenit info blocked.seen --json")]
     Info(info::Info),
     /// Combine saved sets: the keys in any of them
-    #[command(before_help = "Example: seenit union mon.seen tue.seen wed.seen -o week.seen")]
+    #[command(before_help = "Example: seenit union monday.seen tuesday.seen -o either.seen")]
     Union(combine::Combine),
     /// Combine saved exact sets: the keys in all of them
-    #[command(before_help = "Example: seenit intersect mon.seen tue.seen")]
+    #[command(before_help = "Example: seenit intersect monday.seen tuesday.seen")]
     Intersect(combine::Combine),
     /// Combine saved exact sets: the keys of the first that are in no other
-    #[command(before_help = "Example: seenit diff mon.seen tue.seen -o gone.seen")]
+    #[command(before_help = "Example: seenit diff monday.seen tuesday.seen -o gone.seen")]
     Diff(combine::Combine),
     /// Build a saved set afresh from the true keys, and swap it in at once
-    #[command(before_help = "Example: seenit rebuild users.seen export.csv -k id")]
+    #[command(before_help = "Example: seenit rebuild users.seen signups.csv -k id")]
     Rebuild(rebuild::Rebuild),
     /// Copy a set between a file, a server and other tools' formats
-    #[command(before_help = "Example: seenit convert ids.seen ids.roaring --to roaring")]
+    #[command(before_help = "Example: seenit convert monday.seen monday.roaring --to roaring")]
     Convert(convert::Convert),
     /// Show each structure's size and error for a workload, and which to use
     #[command(before_help = "Example: seenit plan --keys 4e9 --max-key 2^32 --memory 1G")]
     Plan(plan::Plan),
+    /// Print the script that completes seenit's commands and flags in a shell
+    #[command(before_help = "Example: seenit completions bash > seenit.bash")]
+    Completions(completions::Completions),
+    /// Write the manual pages into a folder
+    #[command(before_help = "Example: seenit manual man/man1")]
+    Manual(manual::Manual),
 }
 
 impl Command {
@@ -91,6 +99,8 @@ impl Command {
             Command::Rebuild(command) => command.run()?,
             Command::Convert(command) => command.run()?,
             Command::Plan(command) => command.run()?,
+            Command::Completions(command) => command.run()?,
+            Command::Manual(command) => command.run()?,
         }
         Ok(ExitCode::SUCCESS)
     }
