@@ -1,5 +1,6 @@
 """Real client libraries work unchanged."""
 
+import os
 import subprocess
 from pathlib import Path
 
@@ -38,7 +39,9 @@ def test_redis_py(server, protocol):
     client.close()
 
 
-def test_node_redis_and_ioredis(server):
+@pytest.mark.skipif("SEENIT_NODE_CLIENTS" not in os.environ, reason="needs Node.js 20 with npm, or micromamba")
+def test_node_redis_and_ioredis(server, monkeypatch):
+    monkeypatch.setenv("NODE_PATH", os.environ["SEENIT_NODE_CLIENTS"])
     script = Path(__file__).parent / "clients" / "clients.cjs"
     done = subprocess.run(["node", script, str(server.port)], capture_output=True, text=True, timeout=PATIENCE)
     assert (done.returncode, done.stdout) == (0, "passed\n"), done.stderr
