@@ -263,7 +263,7 @@ fn info(call: &mut Call, args: &[Arg]) -> Outcome {
     let current_rate = match value {
         Value::Bloom(live) => Some(live.set.current_rate()),
         Value::BloomWindow(window) => {
-            let rates = window.generations(now()).map(Bloom::current_rate);
+            let rates = window.generations(now()).map(Bloom::sampled_rate);
             Some(rates.fold(0.0, |either, rate| either + rate - either * rate))
         }
         _ => None,

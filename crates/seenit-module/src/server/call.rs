@@ -140,29 +140,24 @@ impl Call {
 ///
 /// `ctx` must be the running command's.
 pub(super) unsafe fn replicate(ctx: *mut Ctx, command: &CStr, key: &Arg, words: &[Word<'_>]) {
-    let (mut argv, mut made) = (vec![key.0], Vec::new());
+    let (mut argv, mut made) =
+        (Vec::with_capacity(1 + words.len()), Vec::with_capacity(words.len()));
+    argv.push(key.0);
     let mut make = |text: &[u8]| {
         // SAFETY: the server copies the bytes.
         made.push(unsafe { (api().CreateString)(ptr::null_mut(), text.as_ptr(), text.len()) });
         made[made.len() - 1]
     };
     for word in words {
-        let text = match *word {
-            Word::Args(args) => {
-                argv.extend(args.iter().map(|arg| arg.0));
-                continue;
-            }
-            Word::Keys(keys) => {
-                argv.extend(keys.iter().map(|key| key.with_text(&mut make)));
-                continue;
-            }
-            Word::Text(text) => text.into(),
-            Word::Bytes(bytes) => bytes.to_vec(),
-            Word::Int(number) => number.to_string().into(),
+        match *word {
+            Word::Args(args) => argv.extend(args.iter().map(|arg| arg.0)),
+            Word::Keys(keys) => argv.extend(keys.iter().map(|key| key.with_text(&mut make))),
+            Word::Text(text) => argv.push(make(text.as_bytes())),
+            Word::Bytes(bytes) => argv.push(make(bytes)),
+            Word::Int(number) => argv.push(Key::Int(number).with_text(&mut make)),
             // The shortest digits that read back as the same float.
-            Word::Float(number) => format!("{number:e}").into(),
-        };
-        argv.push(make(&text));
+            Word::Float(number) => argv.push(make(format!("{number:e}").as_bytes())),
+        }
     }
     // SAFETY: `v` takes an array of strings and its length. The server keeps its own references.
     unsafe {

@@ -180,9 +180,12 @@ impl Layer {
         Plan { shape: self.shape, salt: self.salt, capacity: self.capacity, len: self.len }
     }
 
-    pub(super) fn census(&self) -> Census {
-        let mut census = Census::new(&self.plan());
-        census.count(0, self.blocks.iter().copied());
+    /// A census of up to `most` blocks in each segment. Keys fall evenly, so the first will do.
+    pub(super) fn census(&self, most: usize) -> Census {
+        let (mut census, segment) = (Census::new(&self.plan()), self.shape.segment as usize);
+        for (first, blocks) in (0..).step_by(segment).zip(self.blocks.chunks(segment)) {
+            census.count(first, blocks.iter().take(most).copied());
+        }
         census
     }
 }

@@ -229,12 +229,22 @@ impl Bloom {
 
     /// The distinct keys added, estimated from the bits set. Reads the whole filter.
     pub fn estimated_len(&self) -> u64 {
-        self.all_layers().map(|layer| layer.census().keys()).sum::<f64>().round() as u64
+        self.all_layers().map(|layer| layer.census(usize::MAX).keys()).sum::<f64>().round() as u64
     }
 
     /// The chance of a false positive now, worked out from the bits set. Reads the whole filter.
     pub fn current_rate(&self) -> f64 {
-        let rates = self.all_layers().map(|layer| layer.census().rate());
+        self.rate_from(usize::MAX)
+    }
+
+    /// [`current_rate`](Self::current_rate) from a sample of each layer, in bounded time. For a
+    /// well-filled filter it is within a few percent.
+    pub fn sampled_rate(&self) -> f64 {
+        self.rate_from(4096)
+    }
+
+    fn rate_from(&self, blocks: usize) -> f64 {
+        let rates = self.all_layers().map(|layer| layer.census(blocks).rate());
         let collisions = self.len() as f64 / u64::MAX as f64;
         rates.fold(collisions, |either, rate| either + rate - either * rate)
     }

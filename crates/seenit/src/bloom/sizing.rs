@@ -2,12 +2,14 @@
 //!
 //! The maths uses `libm`, so that the same arguments give the same shape on every machine.
 
+use std::cell::Cell;
 use std::f64::consts::LN_2;
 use std::sync::OnceLock;
 
 use libm::{exp, log, log1p, sqrt};
 
 use super::probe::{BLOCK_BITS, LANES};
+use crate::filter::hash::{mix, reduce};
 use crate::{Error, FilterSpec, Result};
 
 /// The most blocks that a key touches. Eight reach below any rate that a 64-bit hash allows.
@@ -41,7 +43,21 @@ impl Shape {
         if collisions > spare {
             return Err(Error::RateTooLow { rate: spec.rate, keys });
         }
-        Ok(Self::new(capacity, rate))
+        Ok(Self::remembered(capacity, rate))
+    }
+
+    /// [`new`](Self::new), whose search takes longer than all the rest of making a small filter.
+    fn remembered(capacity: u64, rate: f64) -> Self {
+        const SLOTS: usize = 32;
+        type Slot = Cell<Option<((u64, f64), Shape)>>;
+        thread_local!(static RECENT: [Slot; SLOTS] = const { [const { Cell::new(None) }; SLOTS] });
+        RECENT.with(|recent| {
+            let slot = &recent[reduce(mix(capacity ^ rate.to_bits()), SLOTS)];
+            let known = slot.get().filter(|&(asked, _)| asked == (capacity, rate));
+            let shape = known.map_or_else(|| Self::new(capacity, rate), |(_, shape)| shape);
+            slot.set(Some(((capacity, rate), shape)));
+            shape
+        })
     }
 
     /// The fewest probes that come within 10% of a classic Bloom filter's size.
