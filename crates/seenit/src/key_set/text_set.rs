@@ -181,20 +181,26 @@ impl TextSet {
     /// Moves the remaining keys out of a page, and frees it.
     fn empty_page(&mut self, page: usize) -> Result<()> {
         self.arena.close(page);
-        let (mut offset, mut text) = (0, Vec::new());
+        let (mut offset, mut text, mut moves) = (0, Vec::new(), Vec::new());
         while let Some(entry) = self.arena.next_entry(page, &mut offset) {
-            let (old, hash) = (entry.address, self.hasher.hash(entry.text));
-            entry.text.clone_into(&mut text);
-            let new = self.arena.push(Cpu::PLAIN, &text)?;
-            let index = shard_of(hash, self.shards.len());
-            let shard = &mut self.shards[index];
-            let Slot::Found(slot) =
-                shard.search(Cpu::PLAIN, tag_of(hash), |address| address == old)
-            else {
-                unreachable!("every stored key has a slot")
-            };
-            shard.set(slot, tag_of(hash), new);
-            self.arena.remove(old);
+            moves.push(Pick { hash: self.hasher.hash(entry.text), row: entry.address as usize });
+        }
+        for moves in moves.chunks(PASS) {
+            self.prefetch_lines(moves);
+            for &Pick { hash, row } in moves {
+                let old = row as u64;
+                self.arena.text(old).clone_into(&mut text);
+                let new = self.arena.push(Cpu::PLAIN, &text)?;
+                let index = shard_of(hash, self.shards.len());
+                let shard = &mut self.shards[index];
+                let Slot::Found(slot) =
+                    shard.search(Cpu::PLAIN, tag_of(hash), |address| address == old)
+                else {
+                    unreachable!("every stored key has a slot")
+                };
+                shard.set(slot, tag_of(hash), new);
+                self.arena.remove(old);
+            }
         }
         self.arena.release(page);
         Ok(())
@@ -324,10 +330,15 @@ impl TextSet {
             return None;
         }
         let (index, tag) = (position >> TAG_BITS, position % (1 << TAG_BITS));
-        let end = self
-            .shards
-            .get(index as usize)?
-            .scan(tag, count, |address| visit(self.arena.text(address)));
+        let mut addresses = Vec::new();
+        let end = self.shards.get(index as usize)?.scan(tag, count, |found| addresses.push(found));
+        for addresses in addresses.chunks(PASS) {
+            for entry in addresses.iter().map(|&address| self.arena.pointer(address)) {
+                prefetch(entry);
+                prefetch(entry.wrapping_add(48));
+            }
+            addresses.iter().for_each(|&address| visit(self.arena.text(address)));
+        }
         Some((index << TAG_BITS) + end).filter(|next| next >> TAG_BITS < SHARDS as u64)
     }
 }
