@@ -1,9 +1,9 @@
 //! RedisBloom's Bloom filter: a chain of classic ones, each larger and stricter than the last.
 
-use std::array;
-
+use crate::cpu::{Cpu, Level};
 use crate::filter::batch::check_lengths;
 use crate::foreign::classic::{has_bit, prefetch_bit};
+use crate::foreign::scheme::LEAST_FLOAT_BITS;
 use crate::foreign::{ClassicBloom, Digest, KeyEncoding, Scheme, Shape};
 use crate::{AsKey, Error, FilterSpec, Memory, Result, Seen, Stopped};
 
@@ -14,8 +14,8 @@ const FIXED: u32 = 8;
 
 /// The keys of a batch whose cache misses overlap.
 const GROUP: usize = 128;
-/// A look-up stops at a clear bit, and about half are. So it asks for this many bits at a time.
-const FIRST_PROBES: [u32; 2] = [2, 2];
+/// A smaller layer stays in cache, and is not worth a prefetch.
+const PREFETCHED_BYTES: usize = 256 << 10;
 
 /// A Bloom filter in RedisBloom's layout. [`Seen`] has its operations on keys.
 ///
@@ -76,36 +76,59 @@ impl Layer {
     }
 
     /// Marks the keys that this layer holds. It skips those that are marked already.
+    ///
+    /// About half the bits are clear, so most keys are out after two, and it asks two at a time.
     fn mark(&self, keys: &[Digest], found: &mut [bool]) {
         let (shape, bytes) = (self.filter.shape(), self.filter.as_bytes());
-        let index =
-            |row: u8, probe| shape.reduce(Scheme::RedisBloom.spread(keys[usize::from(row)], probe));
-        let (mut rows, mut count) = (array::from_fn::<_, GROUP, _>(|row| row as u8), keys.len());
-        keep(&mut rows, &mut count, |row| !found[usize::from(row)]);
-        let mut probes = 0..0;
-        for step in FIRST_PROBES.into_iter().chain([shape.hashes()]) {
-            probes = probes.end..shape.hashes().min(probes.end + step);
-            for probe in probes.clone() {
-                rows[..count].iter().for_each(|&row| prefetch_bit(bytes, index(row, probe)));
+        // The keys with no clear bit so far: their rows, their next probe, and the step after it.
+        let (mut rows, mut probes, mut steps) = ([0; GROUP], [0; GROUP], [0; GROUP]);
+        let mut count = 0;
+        for (row, (&Digest([probe, step, ..]), &found)) in keys.iter().zip(&*found).enumerate() {
+            let at = count % GROUP;
+            (rows[at], probes[at], steps[at]) = (row as u8, probe, step);
+            count += usize::from(!found);
+        }
+        let mut indexes = [[0; GROUP]; 2];
+        for left in (1..=shape.hashes()).rev().step_by(2) {
+            if count == 0 {
+                return;
             }
-            for probe in probes.clone() {
-                keep(&mut rows, &mut count, |row| has_bit(bytes, index(row, probe)));
+            let (count_now, has_second) = (count.min(GROUP), u64::from(left > 1));
+            Cpu::best().run(
+                #[inline(always)]
+                |cpu| {
+                    // Whole vectors, though the last few may be stale.
+                    let keys = 0..count_now.next_multiple_of(8).min(GROUP);
+                    let by_floats =
+                        cpu.level() == Level::Avx512 && shape.bits() >= LEAST_FLOAT_BITS;
+                    for (indexes, ahead) in indexes.iter_mut().zip([0, has_second.wrapping_neg()]) {
+                        let probe = |at: usize| probes[at].wrapping_add(steps[at] & ahead);
+                        if by_floats {
+                            keys.clone()
+                                .for_each(|at| indexes[at] = shape.reduce_by_floats(probe(at)));
+                        } else {
+                            keys.clone().for_each(|at| indexes[at] = shape.reduce(probe(at)));
+                        }
+                    }
+                },
+            );
+            if bytes.len() >= PREFETCHED_BYTES {
+                for indexes in &indexes {
+                    indexes[..count_now].iter().for_each(|&index| prefetch_bit(bytes, index));
+                }
+            }
+            count = 0;
+            for at in 0..count_now {
+                // Writing first and counting after leaves no branch to mispredict.
+                let (to, step) = (count % GROUP, steps[at]);
+                (rows[to], probes[to], steps[to]) =
+                    (rows[at], probes[at].wrapping_add(step << 1), step);
+                count +=
+                    usize::from(has_bit(bytes, indexes[0][at]) & has_bit(bytes, indexes[1][at]));
             }
         }
         rows[..count].iter().for_each(|&row| found[usize::from(row)] = true);
     }
-}
-
-/// Keeps those of the first `count` rows that pass, without a branch.
-#[inline(always)]
-fn keep(rows: &mut [u8; GROUP], count: &mut usize, passes: impl Fn(u8) -> bool) {
-    let mut kept = 0;
-    for at in 0..*count {
-        let row = rows[at];
-        rows[kept % GROUP] = row;
-        kept += usize::from(passes(row));
-    }
-    *count = kept;
 }
 
 impl BloomChain {
@@ -250,7 +273,7 @@ impl BloomChain {
 
 #[inline(always)]
 fn any_contains(layers: &[Layer], key: Digest) -> bool {
-    layers.iter().for_each(|layer| layer.filter.prefetch(key, FIRST_PROBES[0] as usize));
+    layers.iter().for_each(|layer| layer.filter.prefetch(key, 2));
     layers.iter().rev().any(|layer| layer.filter.may_contain_digest(key))
 }
 
