@@ -203,3 +203,19 @@ def test_a_time_in_microseconds_does_not_stop_a_windows_clock(server):
     server("SEEN.ADD w a")
     assert "milliseconds" in server("SEEN.ADDAT w", int(time.time() * 1e6), "b")
     assert server("SEEN.HAS w a b") == [1, 0]
+
+
+def test_sparse_integers_take_under_eight_bytes_each(server):
+    rng = random.Random(1)
+    server.ok("SEEN.RESERVE s SEED 1")
+    for step in range(1, 13):
+        server("SEEN.ADD s", *(rng.getrandbits(32) for _ in range(40_000)))
+        assert step < 6 or server("MEMORY USAGE s") < 8 * 40_000 * step
+
+
+def test_the_current_rate_of_a_large_filter_is_near_the_measured_one(server):
+    server.ok("SEEN.RESERVE g APPROX 0.2 CAPACITY 700000")
+    for start in range(0, 600_000, 100_000):
+        server("SEEN.ADD g", *range(start, start + 100_000))
+    measured = sum(server("SEEN.HAS g", *items("other", 50_000))) / 50_000
+    assert float(server.pairs("SEEN.INFO g")["current_rate"]) == pytest.approx(measured, rel=0.1)

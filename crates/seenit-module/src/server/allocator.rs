@@ -115,10 +115,17 @@ unsafe impl Source for Blocks {
         let free = move || unsafe { blocks.free(block.into_inner()) };
         if budget::refund(bytes) > FREED_IN_PLACE { reaper::defer(free) } else { free() }
     }
+
+    /// jemalloc rounds up to one of four sizes in each doubling.
+    fn snug(&self, bytes: usize) -> Option<usize> {
+        let step = (1 << bytes.max(1).ilog2()) / 4;
+        Some(if self.padded || step <= LINE { bytes } else { bytes / step * step })
+    }
 }
 
 /// Zeroes a block. Writing a large one would stall the server, so Linux is asked to drop its pages
-/// instead: they come back zeroed, one by one, as they are touched.
+/// instead: they come back zeroed, one by one, as they are touched. A middling one is mostly a
+/// table that is filled at once. Its pages may be there already, and the rest come in one call.
 ///
 /// # Safety
 ///
@@ -128,10 +135,13 @@ unsafe fn zero(block: *mut u8, bytes: usize) {
     const PAGES: usize = 64 << 10;
     // SAFETY: the three ranges lie within the block, and together they cover it.
     unsafe {
-        if cfg!(target_os = "linux") && bytes >= 16 * PAGES {
+        #[cfg(target_os = "linux")]
+        if bytes >= 4 * PAGES {
             let head = block.align_offset(PAGES);
             let middle = (bytes - head) / PAGES * PAGES;
-            if libc::madvise(block.add(head).cast(), middle, libc::MADV_DONTNEED) == 0 {
+            let is_large = bytes > 4 << 20;
+            let advice = if is_large { libc::MADV_DONTNEED } else { libc::MADV_POPULATE_WRITE };
+            if libc::madvise(block.add(head).cast(), middle, advice) == 0 && is_large {
                 block.write_bytes(0, head);
                 return block.add(head + middle).write_bytes(0, bytes - head - middle);
             }
@@ -201,7 +211,7 @@ mod tests {
     #[test]
     fn a_server_built_on_libc_malloc_gives_aligned_zeroed_blocks() {
         let memory = Memory::from_source(Blocks::new(Heap { allocate: dirty_malloc, free }));
-        for bytes in [1, 64, 100, 4096, 70_000, 1 << 20, (3 << 20) + 64] {
+        for bytes in [1, 64, 100, 4096, 70_000, 1 << 20, (5 << 20) + 64] {
             let buffer = Buffer::<u8>::zeroed(bytes, &memory).unwrap();
             assert!(buffer.as_ptr().addr().is_multiple_of(LINE));
             assert!(buffer.iter().all(|&byte| byte == 0));

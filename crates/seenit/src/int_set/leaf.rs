@@ -68,6 +68,14 @@ fn plan(largest: u64, keys: usize, fewest_lines: usize) -> (Form, usize) {
     }
 }
 
+/// Fewer lines than planned, if the host wants that. They leave a table at most 73% full.
+fn snug_lines(largest: u64, keys: usize, planned: (Form, usize), memory: &Memory) -> Option<usize> {
+    // Narrow tables are planned 44% full, and the others 58%.
+    let tighter = plan(largest, keys - keys * 23 / 100, 0);
+    let are_narrow = planned.0 == Form::Narrow && tighter.0 == Form::Narrow;
+    memory.snug_lines(if are_narrow { tighter.1 } else { planned.1 })
+}
+
 impl Leaf {
     /// An empty leaf for about `keys` keys, as a bitmap or a table.
     pub(super) fn new(
@@ -77,7 +85,10 @@ impl Leaf {
         fewest_lines: usize,
         memory: &Memory,
     ) -> Result<Leaf> {
-        let (form, lines) = plan(last - first, keys, fewest_lines);
+        let (form, mut lines) = plan(last - first, keys, fewest_lines);
+        if form != Form::Bitmap && fewest_lines == 0 {
+            lines = snug_lines(last - first, keys, (form, lines), memory).unwrap_or(lines);
+        }
         let limit = by_form!(form, bitmap => 0, B => table::capacity::<B>(lines) as u32);
         let outline = Outline::new(form, (last - first).leading_zeros(), lines);
         Ok(Leaf { first, last, lines: Buffer::zeroed(lines, memory)?, len: 0, limit, outline })

@@ -32,6 +32,14 @@ pub unsafe trait Source: Send + Sync {
     ///
     /// `block` must come from `allocate(bytes)` on this source, and is not used again.
     unsafe fn release(&self, block: NonNull<u8>, bytes: usize);
+
+    /// A host that values memory over the speed of growth gives the largest size, up to `bytes`,
+    /// that it serves without waste. That must be whole lines, at least four fifths of `bytes`,
+    /// and no less than the power of two below it. Tables then start fuller.
+    fn snug(&self, bytes: usize) -> Option<usize> {
+        let _ = bytes;
+        None
+    }
 }
 
 /// A handle on a source of memory. Clones share the source, and so its limit.
@@ -50,6 +58,11 @@ impl Memory {
     /// Memory from the host's own allocator.
     pub fn from_source(source: impl Source + 'static) -> Self {
         Self(Some(Arc::new(source)))
+    }
+
+    /// [`Source::snug`], in lines.
+    pub(crate) fn snug_lines(&self, lines: usize) -> Option<usize> {
+        Some(self.source().snug(lines.saturating_mul(LINE))? / LINE)
     }
 
     fn source(&self) -> &dyn Source {
