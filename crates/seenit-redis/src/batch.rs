@@ -1,6 +1,7 @@
 //! Cuts a batch into commands for each store, and reads their replies.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use redis::{Cmd, Value, cmd};
 use seenit::encoding::{pack_key, unpack_keys};
@@ -15,11 +16,10 @@ const OTHER_KEYS: usize = 512;
 const PIECE_BYTES: usize = 128 << 10;
 
 /// The members of one part that go in one command.
-#[derive(Default)]
 pub struct Piece {
     pub part: usize,
     pub rows: Vec<u32>,
-    packed: Vec<u8>,
+    packed: Arc<Vec<u8>>,
 }
 
 /// Deals a batch to its parts. The pieces of a part stay in order, and the parts take turns, so
@@ -27,12 +27,11 @@ pub struct Piece {
 pub fn deal(layout: &Layout, action: Action, batch: &KeyBatch) -> Result<Vec<Piece>> {
     let most = if layout.store == Store::Module { MODULE_KEYS } else { OTHER_KEYS };
     let expected = most.min(batch.len().div_ceil(layout.parts) + 16);
-    let fresh = |part| Piece {
-        part,
-        rows: Vec::with_capacity(expected),
-        packed: Vec::with_capacity(9 * expected),
-    };
-    let (mut open, mut pieces) = (Vec::from_iter((0..layout.parts).map(fresh)), Vec::new());
+    let bytes = PIECE_BYTES.min(expected * (9 + batch.bytes.len() / batch.len().max(1)));
+    let fresh = || (Vec::with_capacity(expected), Vec::with_capacity(bytes + 1024));
+    let closed =
+        |part, (rows, packed): (Vec<u32>, Vec<u8>)| Piece { part, rows, packed: packed.into() };
+    let (mut open, mut pieces) = (Vec::from_iter((0..layout.parts).map(|_| fresh())), Vec::new());
     for (row, key) in batch.iter().enumerate() {
         if layout.store == Store::Bitmap && !matches!(key, Key::Int(..=0xFFFF_FFFF)) {
             if action == Action::Add {
@@ -45,14 +44,15 @@ pub fn deal(layout: &Layout, action: Action, batch: &KeyBatch) -> Result<Vec<Pie
             continue;
         }
         let (part, member) = part_of(key, layout.parts);
-        let piece = &mut open[part];
-        piece.rows.push(row as u32);
-        pack_key(&mut piece.packed, member);
-        if piece.rows.len() == most || piece.packed.len() >= PIECE_BYTES {
-            pieces.push(std::mem::replace(piece, fresh(part)));
+        let (rows, packed) = &mut open[part];
+        rows.push(row as u32);
+        pack_key(packed, member);
+        if rows.len() == most || packed.len() >= PIECE_BYTES {
+            pieces.push(closed(part, std::mem::replace(&mut open[part], fresh())));
         }
     }
-    pieces.extend(open.into_iter().filter(|piece| !piece.rows.is_empty()));
+    let rest = open.into_iter().enumerate().filter(|(_, (rows, _))| !rows.is_empty());
+    pieces.extend(rest.map(|(part, piece)| closed(part, piece)));
     Ok(pieces)
 }
 
@@ -67,7 +67,7 @@ pub struct Reading {
 }
 
 impl Piece {
-    fn members(&self) -> Vec<Key<'_>> {
+    pub fn members(&self) -> Vec<Key<'_>> {
         unpack_keys(&self.packed).expect("the keys were packed here")
     }
 
@@ -88,7 +88,7 @@ impl Piece {
                     Action::Remove => "SEEN.REMPACKED",
                     Action::Ask => "SEEN.HASPACKED",
                 };
-                return Request::new(key, cmd(name).arg(key).arg(&self.packed[..]));
+                return Request::with_data(name, key, self.packed.clone());
             }
             (Store::Set, Action::Add) => steps.extend(["SMISMEMBER", "SADD"].map(with_members)),
             (Store::Set, Action::Remove) => steps.extend(["SMISMEMBER", "SREM"].map(with_members)),

@@ -14,13 +14,15 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! A [`Journal`] keeps a worker's claims through its death, and a [`Rebuild`] replaces a set while
-//! it serves. [`Server`] is the connection beneath them, for commands of one's own.
+//! A [`Journal`] keeps a worker's claims through its death, a [`Conveyor`] overlaps its batches,
+//! and a [`Rebuild`] replaces a set while it serves.
+//! [`Server`] is the connection beneath them, for commands of one's own.
 
 #![forbid(unsafe_code)]
 
 mod address;
 mod batch;
+mod conveyor;
 mod error;
 mod journal;
 mod layout;
@@ -35,6 +37,7 @@ mod set_key;
 mod swap;
 
 pub use address::Address;
+pub use conveyor::Conveyor;
 pub use error::{Error, Result};
 pub use journal::{Journal, Trust};
 pub use layout::{Layout, Spec, Store};

@@ -109,8 +109,10 @@ impl Rebuild {
                     }
                 }
                 Way::Beside(swap) => {
-                    let mut answers = vec![Answer::Present; keys.len()];
-                    swap.draft.apply_through(server, Action::Add, keys, &mut answers)?;
+                    let prepared = vec![swap.draft.prepare(Action::Add, keys)?];
+                    let (answers, applied) =
+                        swap.draft.exchange(server, Action::Add, prepared).remove(0);
+                    applied?;
                     sizes[0] += answers.iter().filter(|&&was| was == Answer::Absent).count() as u64;
                 }
                 Way::Finished => {}

@@ -5,11 +5,12 @@ use std::fmt;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use redis::Value;
 use seenit::KeyBatch;
 
-use crate::batch::deal;
+use crate::batch::{Piece, deal};
 use crate::manifest::Shape;
-use crate::{Error, Layout, Result, Server, SetKey, Store};
+use crate::{Error, Layout, Request, Result, Server, SetKey, Store};
 
 /// What to do with each key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,74 +71,101 @@ impl RedisSet {
     ///
     /// If there is not one answer for each key.
     pub fn apply(&self, action: Action, keys: &KeyBatch, answers: &mut [Answer]) -> Result<()> {
-        self.key.with_server(|server| self.apply_through(server, action, keys, answers))
+        let prepared =
+            vec![self.prepare(action, keys).inspect_err(|_| answers.fill(Answer::Present))?];
+        let (found, applied) =
+            self.key.with_server(|server| self.exchange(server, action, prepared)).remove(0);
+        answers.copy_from_slice(&found);
+        applied
     }
 
-    pub(crate) fn apply_through(
-        &self,
-        server: &mut Server,
-        action: Action,
-        keys: &KeyBatch,
-        answers: &mut [Answer],
-    ) -> Result<()> {
-        assert_eq!(keys.len(), answers.len(), "each key needs room for its answer");
+    pub(crate) fn prepare(&self, action: Action, keys: &KeyBatch) -> Result<Prepared> {
         let Shape { layout, keys: parts } = &self.shape;
-        answers.fill(if action == Action::Add { Answer::Present } else { Answer::Absent });
         if action == Action::Remove && layout.rate.is_some() {
             return Err(Error::unsuited(
                 "a Bloom filter can't forget a key, since keys share its bits; rebuild it from the \
                  keys that stay, or use an exact set",
             ));
         }
-        let may_vanish = layout.store == Store::Set && layout.parts == 1;
-        if may_vanish && action == Action::Remove {
+        let pieces = deal(layout, action, keys)?;
+        let request = |piece: &Piece| piece.request(layout, &parts[piece.part], action);
+        Ok(Prepared { rows: keys.len(), requests: pieces.iter().map(request).collect(), pieces })
+    }
+
+    /// Sends batches in one round trip. Each gets its answers, even if it fails.
+    pub(crate) fn exchange(
+        &self,
+        server: &mut Server,
+        action: Action,
+        mut batches: Vec<Prepared>,
+    ) -> Vec<(Vec<Answer>, Result<()>)> {
+        let layout = &self.shape.layout;
+        if action == Action::Remove && layout.store == Store::Set && layout.parts == 1 {
             self.must_exist.store(false, Relaxed);
         }
-        let must_exist = self.must_exist.load(Relaxed);
-        let pieces = deal(layout, action, keys)?;
-        let requests = pieces.iter().map(|piece| piece.request(layout, &parts[piece.part], action));
-        let (mut fault, mut has_doubts) = (None, false);
-        for (piece, outcome) in pieces.iter().zip(server.run(&Vec::from_iter(requests))) {
-            let part = &parts[piece.part];
-            let own_fault = outcome.reply.map_or_else(Some, |reply| {
-                let reading = piece.read(layout, action, &reply);
-                for (&row, &present) in piece.rows.iter().zip(&reading.present) {
-                    answers[row as usize] = if present { Answer::Present } else { Answer::Absent };
-                }
-                let is_gone = must_exist && !reading.is_intact;
-                is_gone.then(|| Error::Incomplete { key: part.clone() }).or(reading.fault)
-            });
-            let is_unread = own_fault == Some(Error::StrangeReply);
-            if (outcome.is_in_doubt || is_unread) && action != Action::Ask {
-                has_doubts = true;
-                // The answer that a second try gives, whatever the first would have.
-                let echo = if action == Action::Add { Answer::Present } else { Answer::Absent };
-                for &row in &piece.rows {
-                    if answers[row as usize] == echo {
-                        answers[row as usize] = Answer::Unsure;
+        let requests =
+            Vec::from_iter(batches.iter_mut().flat_map(|batch| batch.requests.drain(..)));
+        let mut must_exist = self.must_exist.load(Relaxed);
+        let outcomes = server.run(&requests);
+        // The answer that a key gets once the action has been done to it.
+        let echo = if action == Action::Add { Answer::Present } else { Answer::Absent };
+        // There is no doubt about a key that came before in the same round trip.
+        let has_doubts =
+            action != Action::Ask && outcomes.iter().any(|outcome| outcome.is_in_doubt);
+        let (mut outcomes, mut met) = (outcomes.into_iter(), HashSet::new());
+
+        let mut replies = Vec::new();
+        for batch in &batches {
+            let (mut answers, mut applied) = (vec![echo; batch.rows], Ok(()));
+            for (piece, outcome) in batch.pieces.iter().zip(outcomes.by_ref()) {
+                let read = outcome
+                    .reply
+                    .and_then(|reply| self.read(piece, action, &reply, must_exist, &mut answers));
+                let is_in_doubt = outcome.is_in_doubt || read == Err(Error::StrangeReply);
+                if has_doubts || is_in_doubt && action != Action::Ask {
+                    for (&row, member) in piece.rows.iter().zip(piece.members()) {
+                        let answer = &mut answers[row as usize];
+                        if met.insert((piece.part, member)) && is_in_doubt && *answer == echo {
+                            *answer = Answer::Unsure;
+                        }
                     }
                 }
+                applied =
+                    applied.and(read.map_err(|error| error.on_part(&self.shape.keys[piece.part])));
             }
-            fault = fault.or(own_fault.map(|error| error.on_part(part)));
+            if action == Action::Add && applied.is_ok() && !batch.pieces.is_empty() {
+                must_exist = true;
+                self.must_exist.store(true, Relaxed);
+            }
+            replies.push((answers, applied));
         }
-        if has_doubts {
-            settle_repeats(action, keys, answers);
+        replies
+    }
+
+    fn read(
+        &self,
+        piece: &Piece,
+        action: Action,
+        reply: &Value,
+        must_exist: bool,
+        answers: &mut [Answer],
+    ) -> Result<()> {
+        let reading = piece.read(&self.shape.layout, action, reply);
+        for (&row, &present) in piece.rows.iter().zip(&reading.present) {
+            answers[row as usize] = if present { Answer::Present } else { Answer::Absent };
         }
-        if action == Action::Add && fault.is_none() && !pieces.is_empty() {
-            self.must_exist.store(true, Relaxed);
+        if must_exist && !reading.is_intact {
+            return Err(Error::Incomplete { key: self.shape.keys[piece.part].clone() });
         }
-        fault.map_or(Ok(()), Err)
+        reading.fault.map_or(Ok(()), Err)
     }
 }
 
-/// There is no doubt about a key that came earlier in the same batch.
-fn settle_repeats(action: Action, keys: &KeyBatch, answers: &mut [Answer]) {
-    let mut met = HashSet::new();
-    for (key, answer) in keys.iter().zip(answers) {
-        if !met.insert(key) && *answer == Answer::Unsure {
-            *answer = if action == Action::Add { Answer::Present } else { Answer::Absent };
-        }
-    }
+/// A batch as commands.
+pub struct Prepared {
+    pub rows: usize,
+    pieces: Vec<Piece>,
+    requests: Vec<Request>,
 }
 
 impl fmt::Debug for RedisSet {

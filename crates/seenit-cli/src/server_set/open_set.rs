@@ -1,11 +1,13 @@
 //! A set on a server that is open for reading, adding or removing.
 
 use std::ops::{ControlFlow, RangeInclusive};
-use std::sync::OnceLock;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use indicatif::HumanCount;
 use seenit::{Hand, Key, KeyBatch, Memory};
-use seenit_redis::{Action, Answer, Journal, RedisSet, SetKey, Trust};
+use seenit_redis::{Action, Answer, Conveyor, Journal, RedisSet, SetKey, Trust};
 use seenit_store::{
     Access, Commit, Info, Ledger, MOST_SAVED_KEY_BYTES, Options, Place, Result, Set, Settings,
     Verdict,
@@ -16,12 +18,18 @@ use super::{add_range, blame};
 
 pub struct OpenSet {
     key: SetKey,
-    set: RedisSet,
+    set: Arc<RedisSet>,
     settings: Settings,
     access: Access,
     options: Options,
     /// Present if the records of new keys are printed.
-    journal: OnceLock<Journal>,
+    journal: OnceLock<Arc<Journal>>,
+    conveyor: OnceLock<seenit_redis::Result<Conveyor>>,
+    sending: Mutex<()>,
+    /// How many batches have been sent.
+    sent: AtomicU64,
+    /// How many batches each lane has had.
+    staged: [AtomicU64; 2],
 }
 
 impl OpenSet {
@@ -32,7 +40,18 @@ impl OpenSet {
         access: Access,
         options: &Options,
     ) -> Self {
-        Self { key, set, settings, access, options: options.clone(), journal: OnceLock::new() }
+        Self {
+            key,
+            set: set.into(),
+            settings,
+            access,
+            options: options.clone(),
+            journal: OnceLock::new(),
+            conveyor: OnceLock::new(),
+            sending: Mutex::default(),
+            sent: 0.into(),
+            staged: Default::default(),
+        }
     }
 
     fn named<T>(&self, outcome: seenit_redis::Result<T>) -> Result<T> {
@@ -44,11 +63,27 @@ impl OpenSet {
     }
 
     fn with_journal(&self, work: impl FnOnce(&Journal) -> seenit_redis::Result<()>) -> Result<()> {
-        self.named(self.journal.get().map_or(Ok(()), work))
+        self.named(self.journal.get().map_or(Ok(()), |journal| work(journal)))
+    }
+
+    fn conveyor(&self) -> Result<&Conveyor> {
+        let action = match self.access {
+            Access::Add => Action::Add,
+            Access::Remove => Action::Remove,
+            _ => Action::Ask,
+        };
+        let start = || Conveyor::start(self.set.clone(), action, self.journal.get().cloned());
+        self.conveyor.get_or_init(start).as_ref().map_err(blame(self.key.address()))
     }
 }
 
+/// Every key is the second lane's, which waits for the answers. The first runs ahead and only sends,
+/// so that the server has its next batch at hand.
 impl Ledger for OpenSet {
+    fn lanes(&self) -> usize {
+        self.staged.len()
+    }
+
     /// A longer key could be neither listed nor copied to a file.
     fn longest_key(&self) -> usize {
         if self.access == Access::Add { MOST_SAVED_KEY_BYTES } else { usize::MAX }
@@ -70,23 +105,29 @@ impl Ledger for OpenSet {
                 folder.display()
             ));
         }
-        Ok(self.journal.set(journal).is_ok())
+        Ok(self.journal.set(journal.into()).is_ok())
     }
 
     fn stage(
         &self,
-        _: usize,
+        lane: usize,
         batch: &KeyBatch,
         _: &[Hand],
         verdicts: &mut [Verdict],
     ) -> Result<()> {
-        let mut answers = vec![Answer::Present; batch.len()];
-        self.named(match (self.journal.get(), self.access) {
-            (Some(journal), _) => journal.claim(&self.set, batch, &mut answers),
-            (None, Access::Add) => self.set.apply(Action::Add, batch, &mut answers),
-            (None, Access::Remove) => self.set.apply(Action::Remove, batch, &mut answers),
-            (None, _) => self.set.apply(Action::Ask, batch, &mut answers),
-        })?;
+        let (conveyor, number) = (self.conveyor()?, self.staged[lane].fetch_add(1, Relaxed));
+        if number >= self.sent.load(Acquire) {
+            // Whichever lane comes first sends the batch.
+            let _turn = self.sending.lock().expect("a panic ends the process");
+            if number == self.sent.load(Acquire) {
+                conveyor.send(batch);
+                self.sent.store(number + 1, Release);
+            }
+        }
+        if lane == 0 {
+            return Ok(());
+        }
+        let answers = self.named(conveyor.receive())?;
         // A record in doubt is printed: as new, or else by --repeats as seen.
         let (prints_new, mut unsure) = (self.journal.get().is_some(), 0);
         for (verdict, answer) in verdicts.iter_mut().zip(answers) {

@@ -25,6 +25,8 @@ pub struct Log {
     confirmed: u64,
     /// The length of each entry after the confirmed ones.
     unconfirmed: VecDeque<u64>,
+    /// How many of those have been amended.
+    amended: usize,
     end: u64,
     /// Whether a kill leaves confirmed entries out of the count.
     trusts_confirmed: bool,
@@ -40,7 +42,17 @@ impl Log {
         buffer.extend(entry);
         file.write_all_at(&buffer, 0)?;
         let (committed, confirmed, end, unconfirmed) = (floor, floor, floor, VecDeque::new());
-        Ok(Self { file, floor, committed, confirmed, unconfirmed, end, trusts_confirmed, buffer })
+        Ok(Self {
+            file,
+            floor,
+            committed,
+            confirmed,
+            unconfirmed,
+            amended: 0,
+            end,
+            trusts_confirmed,
+            buffer,
+        })
     }
 
     fn publish(&self) -> io::Result<()> {
@@ -57,15 +69,18 @@ impl Log {
         self.publish()
     }
 
-    /// Says which keys of the last entry are owed.
+    /// Says which keys are owed of the oldest entry for which that has not been said.
     pub fn amend(&mut self, owed: impl Iterator<Item = bool>) -> io::Result<()> {
         self.buffer.clear();
         self.buffer.extend(owed.map(u8::from));
-        self.file.write_all_at(&self.buffer, self.end - self.buffer.len() as u64)
+        self.amended += 1;
+        let end = self.confirmed + self.unconfirmed.iter().take(self.amended).sum::<u64>();
+        self.file.write_all_at(&self.buffer, end - self.buffer.len() as u64)
     }
 
     pub fn confirm(&mut self) -> io::Result<()> {
         self.confirmed += self.unconfirmed.pop_front().expect("a batch is claimed first");
+        self.amended -= 1;
         if self.trusts_confirmed { self.publish() } else { Ok(()) }
     }
 
@@ -205,6 +220,7 @@ mod tests {
             assert_eq!(owed(&file), ["1", "2"][usize::from(trusts)..]);
             log.commit().unwrap();
             assert_eq!((owed(&file), log.committed), (vec!["2".into()], log.floor));
+            log.amend([true].into_iter()).unwrap();
             log.confirm().unwrap();
             assert!(log.close().unwrap());
             assert_eq!(owed(&file), ["2"]);

@@ -37,6 +37,12 @@ pub struct Journal {
     debts: Mutex<Debts>,
 }
 
+/// A batch that is in the journal, and has no answers yet.
+pub struct Entry {
+    /// For each key, unless nothing was owed.
+    was_owed: Vec<bool>,
+}
+
 struct Debts {
     keys: KeySet,
     /// The files that they came from. Others may be reading them too.
@@ -118,19 +124,28 @@ impl Journal {
     ///
     /// If there is not one answer for each key.
     pub fn claim(&self, set: &RedisSet, keys: &KeyBatch, answers: &mut [Answer]) -> Result<()> {
+        let entry = self.record(keys)?;
+        set.apply(Action::Add, keys, answers).and(self.settle(entry, answers))
+    }
+
+    pub(crate) fn record(&self, keys: &KeyBatch) -> Result<Entry> {
         self.write(|log| log.append(keys.iter()))?;
-        let applied = set.apply(Action::Add, keys, answers);
-        let debts = &mut *lock(&self.debts);
-        if applied.is_ok() && !debts.keys.is_empty() {
+        let (debts, mut was_owed) = (&mut *lock(&self.debts), Vec::new());
+        if !debts.keys.is_empty() {
             // This journal answers for them from here on.
-            let mut met = vec![false; keys.len()];
-            debts.keys.remove_many(&Vec::from_iter(keys.iter()), &mut met);
-            for (answer, _) in answers.iter_mut().zip(met).filter(|(_, met)| *met) {
-                (*answer, debts.paid) = (Answer::Absent, debts.paid + 1);
-            }
+            was_owed.resize(keys.len(), false);
+            debts.keys.remove_many(&Vec::from_iter(keys.iter()), &mut was_owed);
+            debts.paid += was_owed.iter().filter(|&&owed| owed).count() as u64;
         }
-        let owed = answers.iter().map(|&answer| answer != Answer::Present);
-        applied.and(self.write(|log| log.amend(owed)))
+        Ok(Entry { was_owed })
+    }
+
+    /// Takes the answers to the oldest entry that has had none.
+    pub(crate) fn settle(&self, entry: Entry, answers: &mut [Answer]) -> Result<()> {
+        for (answer, _) in answers.iter_mut().zip(entry.was_owed).filter(|(_, owed)| *owed) {
+            *answer = Answer::Absent;
+        }
+        self.write(|log| log.amend(answers.iter().map(|&answer| answer != Answer::Present)))
     }
 
     /// Hears that the work for the oldest batch has been done.

@@ -11,8 +11,8 @@ use crate::{Address, Error, Result};
 /// A connection that has rested this long is tried before it is trusted with work. Servers close
 /// idle ones, and a request written to such a one would be in doubt for no reason.
 const REST: Duration = Duration::from_millis(200);
-/// Small requests are written together, up to this size.
-const WRITE_BYTES: usize = 16 << 10;
+/// Requests are written together up to this size, since each write wakes the server.
+const WRITE_BYTES: usize = 64 << 10;
 
 pub struct Node {
     pub endpoint: Endpoint,
@@ -110,22 +110,19 @@ impl Node {
         if is_asking {
             redis::cmd("ASKING").write_packed_command(&mut self.unwritten);
         }
-        if request.bytes.len() < WRITE_BYTES {
-            self.unwritten.extend_from_slice(&request.bytes);
-        } else {
-            self.flush();
-            let _ = self.attempt(|connection| connection.send_packed_command(&request.bytes));
-        }
+        request.write(&mut self.unwritten);
         if self.unwritten.len() >= WRITE_BYTES {
             self.flush();
         }
     }
 
     pub fn flush(&mut self) {
-        let bytes = std::mem::take(&mut self.unwritten);
+        let mut bytes = std::mem::take(&mut self.unwritten);
         if !bytes.is_empty() {
             let _ = self.attempt(|connection| connection.send_packed_command(&bytes));
         }
+        bytes.clear();
+        self.unwritten = bytes;
     }
 
     /// Reads the replies to the oldest request sent. The error is that of the connection.

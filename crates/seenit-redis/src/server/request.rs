@@ -1,5 +1,7 @@
 //! Commands on their way to a node, and what became of them.
 
+use std::sync::Arc;
+
 use redis::{Cmd, FromRedisValue, Value};
 
 use crate::{Error, Result};
@@ -18,14 +20,27 @@ pub fn slot_of(key: &str) -> u16 {
 #[derive(Clone, Debug)]
 pub struct Request {
     pub(super) slot: u16,
-    pub(super) bytes: Vec<u8>,
+    bytes: Vec<u8>,
+    /// A large last argument, which is not copied until it is sent.
+    data: Option<Arc<Vec<u8>>>,
     pub(super) replies: usize,
 }
 
 impl Request {
     /// One command, whose keys are in the same hash slot as `key`.
     pub fn new(key: &str, command: &Cmd) -> Self {
-        Self { slot: slot_of(key), bytes: command.get_packed_command(), replies: 1 }
+        Self { slot: slot_of(key), bytes: command.get_packed_command(), data: None, replies: 1 }
+    }
+
+    /// `name key data`.
+    pub(crate) fn with_data(name: &str, key: &str, data: Arc<Vec<u8>>) -> Self {
+        let head = format!(
+            "*3\r\n${}\r\n{name}\r\n${}\r\n{key}\r\n${}\r\n",
+            name.len(),
+            key.len(),
+            data.len()
+        );
+        Self { slot: slot_of(key), bytes: head.into(), data: Some(data), replies: 1 }
     }
 
     /// Commands that run as one step. The reply is an array of theirs.
@@ -33,7 +48,15 @@ impl Request {
         let mut bytes = redis::cmd("MULTI").get_packed_command();
         commands.iter().for_each(|command| command.write_packed_command(&mut bytes));
         redis::cmd("EXEC").write_packed_command(&mut bytes);
-        Self { slot: slot_of(key), bytes, replies: commands.len() + 2 }
+        Self { slot: slot_of(key), bytes, data: None, replies: commands.len() + 2 }
+    }
+
+    pub(super) fn write(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(&self.bytes);
+        if let Some(data) = &self.data {
+            out.extend_from_slice(data);
+            out.extend_from_slice(b"\r\n");
+        }
     }
 }
 
