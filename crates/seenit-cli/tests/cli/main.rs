@@ -16,6 +16,7 @@ mod memory;
 mod plan;
 mod run;
 mod saved;
+mod shared;
 mod tables;
 mod terminal;
 mod top;
