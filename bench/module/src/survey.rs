@@ -206,7 +206,11 @@ fn time(server: &Server, load: Load, pace: Pace, expect: Expect, command: &str) 
             for start in (0..count).step_by(1_000_000) {
                 let keys =
                     |n| shape.commands(&spell(n), start..count.min(start + 1_000_000), batch);
-                send(&(0..structures).map(keys).collect::<Vec<_>>().concat())?;
+                let commands = (0..structures).map(keys).collect::<Vec<_>>().concat();
+                if matches!(expect, Distinct(_)) || command.starts_with("SADD") {
+                    seenit_bench::warm_memory(3 * commands.len())?;
+                }
+                send(&commands)?;
             }
             structures * count
         }

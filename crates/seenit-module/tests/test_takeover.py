@@ -105,6 +105,63 @@ def test_replaying_its_aof_leaves_the_bytes_that_it_had(start, name):
     assert replayed("TOPK.COUNT top", "", "unlisted") == [300, 50]
 
 
+def test_a_fixed_cuckoo_filter_in_an_aof_holds_all_that_it_took(start):
+    server = start("--appendonly yes --appendfsync always")
+    server.ok("CF.RESERVE ours 100 EXPANSION 0")
+    server.kill()
+    # RedisBloom rounds this up to 256 slots.
+    commands = ["CF.RESERVE c 132 BUCKETSIZE 4 MAXITERATIONS 20 EXPANSION 0".split(), ["CF.INSERT", "c", "ITEMS", *MEMBERS[:200]]]
+    with next(server.folder.glob("*/*.incr.aof")).open("ab") as aof:
+        for words in commands:
+            aof.write(f"*{len(words)}\r\n".encode() + "".join(f"${len(word)}\r\n{word}\r\n" for word in words).encode())
+    server.start()
+    assert all(server("CF.MEXISTS c", *MEMBERS[:200]))
+    assert (server("TYPE ours"), server.pairs("CF.INFO ours")["Expansion rate"]) == ("seenit-cf", 0)
+
+
+def payload(like, version, values):
+    """A DUMP payload of the same type as `like`, with no checksum."""
+    number = lambda value: b"\x81" + value.to_bytes(8, "big")
+    spell = {
+        int: lambda value: b"\2" + number(value),
+        float: lambda value: b"\4" + struct.pack("<d", value),
+        bytes: lambda value: b"\5" + number(len(value)) + value,
+    }
+    type_id = int.from_bytes(like[2:10], "big") >> 10 << 10 | version
+    return b"\7" + number(type_id) + b"".join(spell[type(value)](value) for value in values) + b"\0" + like[-10:]
+
+
+def test_older_encodings_load_and_later_ones_do_not(start):
+    server = start_on(start, "history.rdb.gz")
+    server.ok("DEBUG SET-SKIP-CHECKSUM-VALIDATION 1")
+    (_, header), *tables = scan_dump(server, "BF", "b-32-bits")
+    total, layers, options, _ = struct.unpack_from("<Q3I", header)
+    cases = []
+    for version in (1, 2, 3):
+        values = [total, layers] + [options] * (version > 1)
+        for (_, bits, count, rate, bits_per_key, hashes, capacity, exponent), (_, table) in zip(struct.iter_unpack("<3Q2dIQB", header[20:]), tables):
+            values += [capacity, rate, hashes, bits_per_key, bits, exponent, table, count]
+        cases.append(("BF", "b-32-bits", version, values))
+    (_, header), *tables = scan_dump(server, "CF", "c-default")
+    total, buckets, _, layers = struct.unpack_from("<4Q", header)
+    cases.append(("CF", "c-default", 3, [layers, buckets, total, *(table for _, table in tables)]))
+
+    probes = items("", 500) + items("u:", 500)
+    for family, key, version, values in cases:
+        server.ok("RESTORE old 0", payload(server("DUMP", key), version, values), "REPLACE")
+        assert server(f"{family}.MEXISTS old", *probes) == server(f"{family}.MEXISTS", key, *probes)
+        assert isinstance(server("RESTORE new 0", payload(server("DUMP", key), 5, values)), Error)
+
+
+def test_what_our_first_version_saved_in_mid_takeover_still_loads(start):
+    """The file has the converted lists, bf-scaled in mid-rebuild, and the first layer of cf-scaled."""
+    server = start_on(start, "../takeover-v1.rdb.gz")
+    for piece in recorded_pieces("cf-scaled")[2:]:
+        server.ok("CF.LOADCHUNK cf-scaled", *piece)
+    check_all(server)
+    assert server("SEEN.REBUILD bf-scaled COMMIT 1") == 1
+
+
 def test_filters_go_on_growing_and_replicas_agree(start):
     server, replica, more = start_on(start, "redis70.rdb"), start(), items("more:", 12_000)
     replica.follow(server)

@@ -75,15 +75,30 @@ fn create(key: &mut WriteKey<'_>, capacity: u64, notes: CuckooNotes) -> Result<(
         Word::Int(notes.max_iterations),
         Word::Text("EXPANSION"),
         Word::Int(notes.expansion),
+        Word::Text("LAYOUT"),
+        Word::Text("seenit"),
     ];
     key.replicate(c"cf.reserve", c"CF.RESERVE", &words);
     Ok(())
 }
 
-/// Whether these are the options of a reserve as [`create`] spells it.
-fn is_spelled_by_us(options: &[[Arg; 2]]) -> bool {
-    let words = options.iter().map(|[word, _]| word.bytes());
-    words.eq(["BUCKETSIZE", "MAXITERATIONS", "EXPANSION"].map(str::as_bytes))
+/// Creates the filter that a primary or an AOF reserves with these options.
+fn create_as_told(
+    key: &mut WriteKey<'_>,
+    capacity: u64,
+    notes: CuckooNotes,
+    options: &[[Arg; 2]],
+) -> Result<(), Refusal> {
+    let words: Vec<_> = options.iter().map(|[word, _]| word.bytes()).collect();
+    match words[..] {
+        [.., b"LAYOUT"] => create(key, capacity, notes),
+        // Our first AOFs have this spelling, and so may RedisBloom's. A fixed filter of the wrong
+        // layout would be full too soon, but one that grows loses nothing either way.
+        [b"BUCKETSIZE", b"MAXITERATIONS", b"EXPANSION"] => {
+            create(key, capacity, CuckooNotes { expansion: notes.expansion.max(1), ..notes })
+        }
+        _ => create_as_redisbloom(key, capacity, notes),
+    }
 }
 
 #[cold]
@@ -128,13 +143,15 @@ fn reserve(call: &mut Call, args: &[Arg]) -> Outcome {
     {
         return Err(UNKNOWN_ARGUMENT.into());
     }
-    let is_theirs = call.must_obey() && !is_spelled_by_us(options);
-    let create = if is_theirs { create_as_redisbloom } else { create };
     let mut key = call.write(&args[0]);
-    match key.value()? {
-        None => create(&mut key, capacity as u64, notes).map(|()| Reply::OK),
-        Some(value) => Err(value.taken(Family::Cuckoo)),
+    if let Some(value) = key.value()? {
+        return Err(value.taken(Family::Cuckoo));
     }
+    match key.must_obey() {
+        true => create_as_told(&mut key, capacity as u64, notes, options)?,
+        false => create(&mut key, capacity as u64, notes)?,
+    }
+    Ok(Reply::OK)
 }
 
 fn filter_in<'a>(key: &'a mut WriteKey<'_>) -> Result<&'a mut AnyCuckoo, Refusal> {
