@@ -17,6 +17,10 @@ def test_packed_items_are_the_same_items_on_every_kind_and_on_a_replica(start):
     assert primary("SEEN.REMPACKED set", pack(b"", 7, 7, 2**64 - 1)) == b"\1\1\0\1"
     assert primary("SEEN.SCAN set 0 COUNT 1000 PACKED") == [b"0", pack(b"a")]
 
+    token = primary("SEEN.REBUILD set BEGIN")
+    assert primary("SEEN.REBUILD set ADDPACKED", token, pack(5, b"5", b"e")) == 2
+    assert (primary("SEEN.REBUILD set COMMIT", token), primary("SEEN.HAS set 5 e a")) == (2, [1, 1, 0])
+
     primary.ok("SEEN.RESERVE small APPROX 1e-9 CAPACITY 2")
     added, error = primary("SEEN.ADDPACKED small", pack(1, 1, b"b", 3, 1))
     assert added == b"\1\0\1" and "full" in error

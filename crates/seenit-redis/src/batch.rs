@@ -14,6 +14,8 @@ use crate::{Action, Error, Layout, Request, Result, Store, part_of};
 const MODULE_KEYS: usize = 4096;
 const OTHER_KEYS: usize = 512;
 const PIECE_BYTES: usize = 128 << 10;
+/// `BITFIELD` has no wider unsigned type.
+const WIDEST_FIELD: u32 = 63;
 
 /// The members of one part that go in one command.
 pub struct Piece {
@@ -71,6 +73,11 @@ impl Piece {
         unpack_keys(&self.packed).expect("the keys were packed here")
     }
 
+    /// The command with the packed members as its last argument.
+    pub fn packed_onto(&self, command: &mut Cmd) -> Cmd {
+        command.arg(&self.packed[..]).take()
+    }
+
     /// The command with each member as an argument.
     pub fn appended_to(&self, command: &mut Cmd) -> Cmd {
         self.members().iter().for_each(|member| member.with_text(|text| _ = command.arg(text)));
@@ -102,19 +109,47 @@ impl Piece {
         Request::transaction(key, &steps)
     }
 
+    /// The members as runs of rising neighbours, each of which is one field: its start and width.
+    fn runs(&self) -> Vec<(u64, u32)> {
+        let mut runs: Vec<(u64, u32)> = Vec::new();
+        for member in self.members() {
+            let Key::Int(int) = member else { unreachable!("only integers were dealt") };
+            match runs.last_mut() {
+                Some((start, width @ ..WIDEST_FIELD)) if *start + u64::from(*width) == int => {
+                    *width += 1
+                }
+                _ => runs.push((int, 1)),
+            }
+        }
+        runs
+    }
+
     /// A part's bit 0 is its marker, and its members start at bit 1.
     fn bit_fields(&self, key: &str, action: Action, is_marked: bool) -> Cmd {
         let mut command = cmd(if action == Action::Ask { "BITFIELD_RO" } else { "BITFIELD" });
         command.arg(key);
-        for member in self.members() {
-            let Key::Int(int) = member else { unreachable!("only integers were dealt") };
-            let offset = int + u64::from(is_marked);
+        let mut kind = String::new();
+        for (start, width) in self.runs() {
+            kind.clear();
+            kind.extend(["u", itoa::Buffer::new().format(width)]);
+            let offset = start + u64::from(is_marked);
             match action {
-                Action::Ask => command.arg(("GET", "u1", offset)),
-                _ => command.arg(("SET", "u1", offset, u8::from(action == Action::Add))),
+                Action::Ask => command.arg(("GET", &kind, offset)),
+                Action::Add => command.arg(("SET", &kind, offset, (1u64 << width) - 1)),
+                Action::Remove => command.arg(("SET", &kind, offset, 0)),
             };
         }
         command
+    }
+
+    /// A field's first bit is its highest.
+    fn read_fields(&self, fields: &[Value]) -> Vec<bool> {
+        let mut present = Vec::with_capacity(self.rows.len());
+        for ((_, width), field) in self.runs().into_iter().zip(fields) {
+            let Value::Int(bits) = field else { break };
+            present.extend((0..width).rev().map(|bit| bits >> bit & 1 == 1));
+        }
+        present
     }
 
     pub fn read(&self, layout: &Layout, action: Action, reply: &Value) -> Reading {
@@ -132,7 +167,12 @@ impl Piece {
                 (from_bytes(flags), true)
             }
             (_, Some([check, flags, ..])) => {
-                (from_numbers(flags.as_sequence().unwrap_or_default()), layout.is_intact(check))
+                let (flags, is_bitmap) =
+                    (flags.as_sequence().unwrap_or_default(), layout.store == Store::Bitmap);
+                (
+                    if is_bitmap { self.read_fields(flags) } else { from_numbers(flags) },
+                    layout.is_intact(check),
+                )
             }
             _ => (Vec::new(), true),
         };

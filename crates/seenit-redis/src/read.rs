@@ -13,7 +13,7 @@ use crate::set_key::check_parts;
 use crate::{Error, RedisSet, Request, Result, Server, Store};
 
 const SCAN_KEYS: usize = 4096;
-const SCAN_BYTES: u64 = 64 << 10;
+const SCAN_BYTES: u64 = 256 << 10;
 /// How many parts are scanned side by side.
 const SCAN_PARTS: usize = 8;
 const VISIT_KEYS: usize = 16_384;
@@ -24,7 +24,7 @@ const VISIT_KEYS: usize = 16_384;
 pub struct Size {
     /// The keys it holds. A filter counts those that were new to it.
     pub keys: u64,
-    /// The memory that its parts take on the servers.
+    /// The memory that its parts take on the servers, or 0 if they don't tell.
     pub bytes: u64,
     /// A filter's chance of a false positive now, if the server tells.
     pub current_rate: Option<f64>,
@@ -58,7 +58,10 @@ impl RedisSet {
             Ok(Size { keys: sum(keys), bytes: sum(bytes), current_rate })
         };
         let counted = |server: &mut Server, keys, bytes| -> Result<Size> {
-            Ok(Size { keys: sum(server, keys)?, bytes: sum(server, bytes)?, current_rate: None })
+            // Some managed servers deny MEMORY.
+            let bytes =
+                sum(server, bytes).or_else(|error: Error| error.code().map(|_| 0).ok_or(error))?;
+            Ok(Size { keys: sum(server, keys)?, bytes, current_rate: None })
         };
         self.key.with_server(|server| {
             let size = match layout.store {
@@ -95,7 +98,7 @@ impl RedisSet {
                 batch.bytes.clear();
                 is_stopped
             };
-            let breaks = server.breaks();
+            let changes = server.breaks() + server.redirections;
             loop {
                 scans.extend(waiting.by_ref().take(SCAN_PARTS - scans.len()).map(|part| (part, 0)));
                 if scans.is_empty() {
@@ -121,9 +124,11 @@ impl RedisSet {
             }
             self.check(server)?;
             // An SSCAN cursor means nothing to another process, which hashes with its own seed.
-            if self.layout().store != Store::Bitmap && server.breaks() > breaks {
+            if self.layout().store != Store::Bitmap
+                && server.breaks() + server.redirections > changes
+            {
                 return Err(Error::unsuited(
-                    "the server changed while the set was read; try again",
+                    "a connection broke or a part moved while the set was read; try again",
                 ));
             }
             hand_over(&mut batch);
@@ -146,12 +151,17 @@ impl RedisSet {
     fn read_scan(&self, cursor: u64, reply: Value, mut visit: impl FnMut(Key<'_>)) -> Result<u64> {
         let is_marked = self.layout().is_marked();
         if let Value::BulkString(bits) = &reply {
-            for (at, &byte) in bits.iter().enumerate().filter(|&(_, &byte)| byte != 0) {
-                let set_bits = (0..8).filter(|bit| byte & 0x80 >> bit != 0);
-                let offsets = set_bits.map(|bit| 8 * (cursor + at as u64) + bit);
-                offsets
-                    .filter_map(|offset| offset.checked_sub(is_marked.into()))
-                    .for_each(|int| visit(Key::Int(int)));
+            let (words, rest) = bits.as_chunks();
+            let last = std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0));
+            for (start, &word) in (8 * cursor..).step_by(64).zip(words.iter().chain([&last])) {
+                let mut word = u64::from_be_bytes(word);
+                while word != 0 {
+                    let offset = start + u64::from(word.leading_zeros());
+                    word ^= 1 << word.ilog2();
+                    if let Some(int) = offset.checked_sub(is_marked.into()) {
+                        visit(Key::Int(int));
+                    }
+                }
             }
             return Ok(if bits.len() as u64 == SCAN_BYTES { cursor + SCAN_BYTES } else { 0 });
         }

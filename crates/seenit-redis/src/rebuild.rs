@@ -101,7 +101,7 @@ impl Rebuild {
                         let part = &target.keys[piece.part];
                         Request::new(
                             part,
-                            &piece.appended_to(&mut step(part, "ADD", tokens[piece.part])),
+                            &piece.packed_onto(&mut step(part, "ADDPACKED", tokens[piece.part])),
                         )
                     });
                     for (piece, size) in pieces.iter().zip(server.ask_all::<u64>(requests)?) {

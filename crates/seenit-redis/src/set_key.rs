@@ -173,6 +173,9 @@ impl SetKey {
         let [module, bf] = [(); 2].map(|()| outcomes.remove(0).read::<Report>());
         let single = |layout| Ok(Found::Set(Shape::new(name, layout)));
         match (kind.as_str(), module, bf) {
+            ("none", module, bf) => {
+                Ok(Found::Nothing(Offer { module: is_offered(module)?, bf: is_offered(bf)? }))
+            }
             ("set", ..) => single(Layout::single(Store::Set)),
             ("string", ..) => {
                 refuse_other_strings(server, name).and(single(Layout::single(Store::Bitmap)))
@@ -186,9 +189,6 @@ impl SetKey {
             (_, _, Ok(report)) => {
                 let debug = server.ask::<Vec<String>>(name, cmd("BF.DEBUG").arg(name));
                 single(report.bf_layout(&debug.unwrap_or_default()))
-            }
-            ("none", module, bf) => {
-                Ok(Found::Nothing(Offer { module: is_offered(module)?, bf: is_offered(bf)? }))
             }
             (_, Err(error), _) if !lacks_command(&error) && error.code() != Some("WRONGTYPE") => {
                 Err(error)

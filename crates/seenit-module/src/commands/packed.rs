@@ -9,7 +9,7 @@ use seenit::encoding::unpack_keys;
 use super::{NOT_FOUND, add, found, refusal, seen};
 use crate::server::{Arg, Call, Outcome, Refusal, Reply};
 
-fn unpack(data: &Arg) -> Result<Vec<Key<'_>>, Refusal> {
+pub fn unpack(data: &Arg) -> Result<Vec<Key<'_>>, Refusal> {
     Ok(unpack_keys(data.bytes()).map_err(|_| c"ERR the packed items are cut off")?)
 }
 

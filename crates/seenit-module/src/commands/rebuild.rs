@@ -2,10 +2,10 @@
 
 use std::ffi::CStr;
 
-use seenit::{Bloom, FilterSpec, KeySet};
+use seenit::{AsKey, Bloom, FilterSpec, Key, KeySet};
 
 use super::seen::Options;
-use super::{NOT_FOUND, SYNTAX, refusal, scan};
+use super::{NOT_FOUND, SYNTAX, packed, refusal, scan};
 use crate::server::{self, Arg, Call, Outcome, Refusal, Reply, Word, WriteKey};
 use crate::value::{AnyBloom, Live, Member, Pending, Value};
 
@@ -33,6 +33,7 @@ pub fn rebuild(call: &mut Call, args: &[Arg]) -> Outcome {
     let (token, items) = rest.split_first().ok_or(SYNTAX)?;
     let step = match items {
         [_, ..] if step.is("ADD") => Step::Add(items),
+        [data] if step.is("ADDPACKED") => Step::AddPacked(packed::unpack(data)?),
         [] if step.is("COMMIT") => Step::Commit,
         [] if step.is("ABORT") => Step::Abort,
         _ => return Err(SYNTAX.into()),
@@ -59,6 +60,7 @@ pub fn rebuild(call: &mut Call, args: &[Arg]) -> Outcome {
 
 enum Step<'a> {
     Add(&'a [Arg]),
+    AddPacked(Vec<Key<'a>>),
     Commit,
     Abort,
 }
@@ -69,22 +71,22 @@ fn take_step<S: Member>(
     token: u64,
     step: &Step<'_>,
 ) -> Result<seenit::Result<Reply>, Refusal> {
-    let mut pending =
-        live.rebuild.take_if(|pending| pending.token == token).ok_or(NO_SUCH_REBUILD)?;
+    let pending = live.rebuild.take_if(|pending| pending.token == token).ok_or(NO_SUCH_REBUILD)?;
     Ok(match step {
-        Step::Add(items) => {
-            pending.fed_at = server::now();
-            let added = pending.replacement.add(items);
-            let size = pending.replacement.fresh().map_or(0, S::len);
-            live.rebuild = Some(pending);
-            added.map(|()| Reply::count(size))
-        }
+        Step::Add(items) => feed(live.rebuild.insert(pending), items),
+        Step::AddPacked(items) => feed(live.rebuild.insert(pending), items),
         Step::Commit => pending.finish().map(|set| {
             live.set = set;
             Reply::count(live.set.len())
         }),
         Step::Abort => Ok(Reply::OK),
     })
+}
+
+fn feed<S: Member>(pending: &mut Pending<S>, items: &[impl AsKey]) -> seenit::Result<Reply> {
+    pending.fed_at = server::now();
+    pending.replacement.add(items)?;
+    Ok(Reply::count(pending.replacement.fresh().map_or(0, S::len)))
 }
 
 fn begin(call: &mut Call, name: &Arg, words: &[Arg]) -> Outcome {

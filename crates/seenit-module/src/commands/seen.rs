@@ -44,7 +44,7 @@ pub const COMMANDS: &[Command] = &[
         Combine, -3, ["destination", "source..."],
         c"O(size of the sources)", c"Stores the first exact set less the others"),
     command!(c"seen.rebuild" => rebuild::rebuild, Manage, -3,
-        ["key", "BEGIN [APPROX=rate] [CAPACITY=capacity] | ADD token item... | COMMIT token | ABORT token"],
+        ["key", "BEGIN [APPROX=rate] [CAPACITY=capacity] | ADD token item... | ADDPACKED token data | COMMIT token | ABORT token"],
         c"O(1) for each item", c"Refills a set or a Bloom filter while it goes on serving"),
     command!(c"seen.scandump" => dump::scan_any, Browse, 3, ["key", "iterator"],
         c"O(size of the chunk)", c"Returns the next chunk of any of the module's values"),

@@ -35,6 +35,8 @@ pub struct Server {
     /// The node for each slot. Empty unless this is a cluster.
     owners: Vec<u16>,
     node_ids: Vec<String>,
+    /// How many requests have been sent on to another node.
+    pub(crate) redirections: u64,
 }
 
 /// A request that has no outcome yet.
@@ -67,8 +69,13 @@ impl Server {
     /// If it can't be reached at the first try, or turns the user away.
     pub fn connect(address: &Address) -> Result<Self> {
         let nodes = vec![Node::new(address.first_node.clone())];
-        let mut server =
-            Self { address: address.clone(), nodes, owners: Vec::new(), node_ids: Vec::new() };
+        let mut server = Self {
+            address: address.clone(),
+            nodes,
+            owners: Vec::new(),
+            node_ids: Vec::new(),
+            redirections: 0,
+        };
         server.learn_map(0, server.clock())?;
         Ok(server)
     }
@@ -80,6 +87,7 @@ impl Server {
             nodes: self.nodes.iter().map(|node| Node::new(node.endpoint.clone())).collect(),
             owners: self.owners.clone(),
             node_ids: self.node_ids.clone(),
+            redirections: 0,
         }
     }
 
@@ -171,6 +179,7 @@ impl Server {
                             }
                             _ => continue,
                         };
+                        self.redirections += u64::from(code == "ASK" || code == "MOVED");
                         is_map_stale |= code == "CLUSTERDOWN";
                         *error = self.nodes[node].unavailable(format_args!("{code} {detail}"));
                         asked_to
