@@ -31,6 +31,8 @@ pub struct Output {
     name: String,
     sink: Sink,
     packer: Option<Packer>,
+    /// The bytes given to it so far.
+    pub written: u64,
 }
 
 enum Sink {
@@ -84,7 +86,7 @@ impl Output {
             widen_pipe(stream);
         }
         let packer = path.and_then(Packer::for_name).transpose().with_context(|| name.clone())?;
-        Ok(Self { name, sink, packer })
+        Ok(Self { name, sink, packer, written: 0 })
     }
 
     /// What is written to as the run goes, unless it is a replacement.
@@ -107,6 +109,13 @@ impl Output {
         }
     }
 
+    /// Another handle, if this is a pipe.
+    pub fn pipe(&self) -> Option<File> {
+        let Sink::Stream(Patient(stream)) = &self.sink else { return None };
+        stream.metadata().ok().filter(|found| found.file_type().is_fifo())?;
+        stream.try_clone().ok()
+    }
+
     /// Whether the records may show up on the screen, at once or through a pipe.
     pub fn may_reach_terminal(&self) -> bool {
         let piped = self.stream_metadata().is_some_and(|found| found.file_type().is_fifo());
@@ -115,6 +124,7 @@ impl Output {
 
     /// Writes at once, unless the output is compressed: there is no buffer to flush.
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        self.written += bytes.len() as u64;
         let written = match &mut self.packer {
             Some(packer) => packer.write(bytes, self.sink.writer()),
             None => self.sink.writer().write_all(bytes),

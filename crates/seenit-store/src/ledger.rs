@@ -74,7 +74,8 @@ pub trait Ledger: Sync {
 
     /// Hears, before any batch, that the records of new keys will be printed, and whether to a file,
     /// where a kill can't take them back. A set whose staged keys count at once for other workers
-    /// starts a journal and returns `true`. It then wants commits as the run goes.
+    /// starts a journal and returns `true`. It then wants commits as the run goes, and its
+    /// [`confirm`](Self::confirm) may come late and with an empty batch.
     ///
     /// # Errors
     ///

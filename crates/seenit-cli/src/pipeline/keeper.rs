@@ -1,5 +1,6 @@
 //! Decides when a set's keys are committed: never before their records are safely out.
 
+use std::collections::VecDeque;
 use std::fs::File;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard};
@@ -7,6 +8,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Error, Result};
+use rustix::io::ioctl_fionread;
 use seenit::KeyBatch;
 use seenit_store::{Commit, Ledger, Verdict};
 
@@ -36,6 +38,9 @@ pub struct Keeper<'a> {
     keeping: Keeping,
     /// Standard output, if it is a file.
     output: Option<File>,
+    /// Standard output, if it is a pipe and the set keeps a journal. A batch is then confirmed only
+    /// once its records have been read, so a reader that leaves takes none with it.
+    pipe: Option<File>,
     /// Held from the output's sync to the commit, so that no key is confirmed in between.
     state: Mutex<State>,
 }
@@ -47,20 +52,32 @@ struct State {
     /// Why a commit in the background failed.
     failure: Option<Error>,
     has_failed: bool,
+    /// For each batch that may still be in the pipe, the bytes written up to its end.
+    in_pipe: VecDeque<u64>,
 }
 
 impl<'a> Keeper<'a> {
     pub fn new(set: &'a dyn Ledger, keeping: Keeping, output: Option<File>) -> Self {
-        Self { set, keeping, output, state: Mutex::default() }
+        Self { set, keeping, output, pipe: None, state: Mutex::default() }
+    }
+
+    /// Only for a set that needs no batch's keys to confirm it.
+    pub fn minding(self, pipe: Option<File>) -> Self {
+        Self { pipe, ..self }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().expect("a panic ends the process")
     }
 
-    pub fn confirm(&self, keys: &KeyBatch, verdicts: &[Verdict]) -> Result<()> {
+    /// `written` counts the bytes of output so far.
+    pub fn confirm(&self, keys: &KeyBatch, verdicts: &[Verdict], written: u64) -> Result<()> {
         let state = &mut *self.state();
-        self.set.confirm(keys, verdicts).inspect_err(|_| state.has_failed = true)?;
+        if self.pipe.is_some() {
+            state.in_pipe.push_back(written);
+        } else {
+            self.set.confirm(keys, verdicts).inspect_err(|_| state.has_failed = true)?;
+        }
         if self.keeping == Keeping::AsItGoes {
             state.waiting_since.get_or_insert_with(Instant::now);
         }
@@ -74,12 +91,21 @@ impl<'a> Keeper<'a> {
 
     fn commit_if_due(&self, state: &mut State) -> Result<()> {
         match state.waiting_since {
-            Some(since) if since.elapsed() >= INTERVAL => self.commit(state, Commit::Interim),
+            Some(since) if since.elapsed() >= INTERVAL => {
+                // Where the system doesn't tell, what is in the pipe counts as read.
+                let unread = self.pipe.as_ref().and_then(|pipe| ioctl_fionread(pipe).ok());
+                self.commit_but_for(unread.unwrap_or(0), state, Commit::Interim)
+            }
             _ => Ok(()),
         }
     }
 
     fn commit(&self, state: &mut State, when: Commit) -> Result<()> {
+        self.commit_but_for(0, state, when)
+    }
+
+    /// Leaves out the batches with records in the last `unread` bytes of output.
+    fn commit_but_for(&self, unread: u64, state: &mut State, when: Commit) -> Result<()> {
         // A second sync could succeed without the bytes that the first one lost.
         if std::mem::replace(&mut state.has_failed, true) {
             return Ok(());
@@ -87,8 +113,12 @@ impl<'a> Keeper<'a> {
         if let Some(output) = &self.output {
             output.sync_data().context("standard output")?;
         }
+        let read = state.in_pipe.back().map_or(0, |written| written.saturating_sub(unread));
+        while state.in_pipe.pop_front_if(|end| *end <= read).is_some() {
+            self.set.confirm(&KeyBatch::default(), &[])?;
+        }
         if self.set.commit(when)? {
-            state.waiting_since = None;
+            state.waiting_since = state.in_pipe.front().map(|_| Instant::now());
         }
         state.has_failed = false;
         Ok(())

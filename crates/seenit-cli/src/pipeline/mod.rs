@@ -127,7 +127,7 @@ impl Pipeline {
             (false, false) => Keeping::WhatWasDone,
             (false, true) => Keeping::AsItGoes,
         };
-        let keeper = Keeper::new(set, keeping, file);
+        let keeper = Keeper::new(set, keeping, file).minding(output.pipe().filter(|_| has_journal));
         keeper.oversee(&self.feed.stopped, || {
             let tally = self.run(set, Some(self.printer(wanted, &mut output)?), Some(&keeper))?;
             output.finish().map(|()| tally)
@@ -214,7 +214,10 @@ impl Delivery<'_> {
             printer.print(chunk)?;
         }
         match self.keeper {
-            Some(keeper) => keeper.confirm(&chunk.records.keys, chunk.key_verdicts())?,
+            Some(keeper) => {
+                let written = self.printer.as_ref().map_or(0, Printer::written);
+                keeper.confirm(&chunk.records.keys, chunk.key_verdicts(), written)?
+            }
             None => self.set.confirm(&chunk.records.keys, chunk.key_verdicts())?,
         }
         self.tally.read += chunk.records.spans.len() as u64;

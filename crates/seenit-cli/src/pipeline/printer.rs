@@ -29,6 +29,10 @@ impl<'a> Printer<'a> {
         self.wanted
     }
 
+    pub fn written(&self) -> u64 {
+        self.output.written
+    }
+
     pub fn may_reach_terminal(&self) -> bool {
         self.output.may_reach_terminal()
     }

@@ -232,6 +232,17 @@ fn a_plain_command_on_the_name_of_a_set_in_parts_is_an_error() {
 }
 
 #[test]
+fn a_bitmap_answers_for_each_bit_of_a_run_up_to_the_last_id() {
+    let (server, machine) = (Server::start(Module::Absent), Machine::new());
+    let (set, ids) = (server.address("bits"), || (3..200).chain(u64::from(u32::MAX) - 70..1 << 32));
+    machine
+        .printed(&format!("add {set} --as redis-bitmap"), &numbers(ids().filter(|id| id % 7 == 0)));
+    let rest = numbers(ids().filter(|id| id % 7 != 0));
+    assert_eq!(machine.printed(&format!("dedup --set {set}"), &numbers(ids())), rest);
+    assert_eq!(server.ask::<usize>("BITCOUNT bits"), ids().count());
+}
+
+#[test]
 fn dense_integers_stay_dense_in_parts() {
     let (server, machine) = (Server::start(Module::Loaded), Machine::new());
     for (name, flags) in [("module", ""), ("bitmap", "--as redis-bitmap")] {

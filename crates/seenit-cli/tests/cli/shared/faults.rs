@@ -134,6 +134,22 @@ fn records_that_a_failed_output_lost_are_printed_by_the_rerun() {
 }
 
 #[test]
+fn records_left_unread_in_a_pipe_stay_owed_however_long_they_lay_there() {
+    let (server, machine) = (Server::start(Module::Loaded), Machine::new());
+    let Stream(mut worker, reader) = Stream::start(&machine, &server.address("s"));
+    worker.stdin.as_mut().unwrap().write_all(b"1\n").unwrap();
+    eventually(|| server.ask::<u8>("SEEN.CARD s") == 2);
+    // Long enough for two commits.
+    std::thread::sleep(std::time::Duration::from_millis(1200));
+    drop(reader);
+    assert_eq!(finish(worker, b"2\n").status, Some(0));
+    assert!(
+        text(machine.run(&format!("dedup --set {}", server.address("s")), "0\n1\n2\n"))
+            .ends_with("1\n2\n")
+    );
+}
+
+#[test]
 fn debts_end_with_their_set_and_stay_on_their_server() {
     let (server, other, machine) =
         (Server::start(Module::Absent), Server::start(Module::Absent), Machine::new());
@@ -148,6 +164,21 @@ fn debts_end_with_their_set_and_stay_on_their_server() {
     let mut command = machine.command(&dedup(&server));
     run(command.env("XDG_STATE_HOME", "file"), b"c\n").assert_failed_with("XDG_STATE_HOME");
     assert!(!server.ask::<bool>("SISMEMBER s c"));
+}
+
+#[test]
+fn the_memory_cap_holds_on_short_keys_and_long_ones() {
+    let long = |n: u64| format!("{n}{}\n", "x".repeat(1_000_000));
+    let keys = numbers(0..400_000) + &String::from_iter((0..70).map(long));
+    for module in [Module::Loaded, Module::Absent] {
+        let (server, machine) = (Server::start(module), Machine::new());
+        for command in ["dedup --set", "list"] {
+            let outcome = machine
+                .run(&format!("{command} {} --memory 64M --stats", server.address("s")), &keys);
+            assert!(outcome.peak_mib() <= 64.0, "{command}: {}", outcome.stderr);
+            assert_eq!(outcome.stdout.len(), keys.len());
+        }
+    }
 }
 
 #[test]
