@@ -84,9 +84,11 @@ impl Ledger for OpenSet {
         self.staged.len()
     }
 
-    /// A longer key could be neither listed nor copied to a file.
+    /// A key is copied several times on its way, so a longer one is looked up only if there is room.
     fn longest_key(&self) -> usize {
-        if self.access == Access::Add { MOST_SAVED_KEY_BYTES } else { usize::MAX }
+        let room =
+            if self.access == Access::Add { 0 } else { self.options.limits.staging_bytes / 16 };
+        room.max(MOST_SAVED_KEY_BYTES)
     }
 
     fn hold_claims(&self, is_written_to_file: bool) -> Result<bool> {
