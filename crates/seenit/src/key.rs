@@ -56,6 +56,11 @@ impl fmt::Debug for Key<'_> {
 pub trait AsKey {
     /// Calls `read` with the key. A callback lets a value spell itself on the stack.
     fn with_key<R>(&self, read: impl FnOnce(Key<'_>) -> R) -> R;
+
+    /// Starts loading the key's text, if that lies elsewhere.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn prefetch_text(&self) {}
 }
 
 impl AsKey for Key<'_> {
@@ -83,6 +88,11 @@ macro_rules! text_keys {
             fn with_key<R>(&self, read: impl FnOnce(Key<'_>) -> R) -> R {
                 read(Key::new(self.as_ref()))
             }
+
+            #[inline(always)]
+            fn prefetch_text(&self) {
+                crate::cpu::prefetch(self.as_ptr());
+            }
         }
     )*};
 }
@@ -109,6 +119,11 @@ macro_rules! pointer_keys {
             #[inline(always)]
             fn with_key<R>(&self, read: impl FnOnce(Key<'_>) -> R) -> R {
                 (**self).with_key(read)
+            }
+
+            #[inline(always)]
+            fn prefetch_text(&self) {
+                (**self).prefetch_text();
             }
         }
     )*};

@@ -3,11 +3,11 @@
 //! A group of keys is held column by column, so that the last steps of the hash and the reduction
 //! of each probe to the filter's size run on eight keys at a time.
 
-use super::classic::{has_bit, prefetch_bit, set_bit};
+use super::classic::{bit_onward, set_bit};
 use super::hash::Unfinished;
 use super::scheme::LEAST_FLOAT_BITS;
 use super::{ClassicBloom, Digest, KeyEncoding, Scheme, Shape};
-use crate::cpu::{Cpu, Level};
+use crate::cpu::{self, Cpu, Level};
 use crate::filter::batch::check_lengths;
 use crate::{AsKey, Result, Stopped};
 
@@ -86,35 +86,79 @@ impl Group {
     }
 }
 
-/// Hands `apply` the bit indexes of one group of keys after another, with their answers.
-#[inline(always)]
-fn for_each_group<K: AsKey>(
-    (cpu, shape, encoding): (Cpu, Shape, KeyEncoding),
-    keys: &[K],
-    answers: &mut [bool],
-    mut apply: impl FnMut(&[Column], &mut [bool]),
-) -> Result<(), Stopped> {
-    check_lengths(keys, answers);
-    let (group, spare) = (&mut Group([[0; GROUP]; 5]), &mut Vec::new());
-    let probes = &mut vec![[0; GROUP]; shape.hashes() as usize];
-    for (lap, (keys, answers)) in keys.chunks(GROUP).zip(answers.chunks_mut(GROUP)).enumerate() {
-        let hashed = cpu.run(
+/// What a batch needs of a filter, apart from its bits.
+#[derive(Clone, Copy)]
+struct Pass {
+    cpu: Cpu,
+    shape: Shape,
+    encoding: KeyEncoding,
+    /// Only for prefetching.
+    bits: *const u8,
+}
+
+impl Pass {
+    #[inline(always)]
+    fn prefetch(self, index: u64) {
+        cpu::prefetch(self.bits.wrapping_add((index / 8) as usize));
+    }
+
+    /// Starts the hashes of one group, while the bits of the group before it are fetched.
+    #[inline(always)]
+    fn start_hashes<K: AsKey>(
+        self,
+        (keys, next): (&[K], &[K]),
+        group: &mut Group,
+        earlier: &[Column],
+        spare: &mut Vec<u8>,
+    ) -> Result<(), Stopped> {
+        self.cpu.run(
             #[inline(always)]
             |_| {
                 for (done, key) in (0..GROUP).zip(keys) {
-                    let started = encoding.start_hash(shape.scheme(), key, spare);
+                    earlier.iter().for_each(|indexes| self.prefetch(indexes[done]));
+                    // The keys themselves may be out of cache, and hold their text elsewhere.
+                    cpu::prefetch(next.as_ptr().wrapping_add(GROUP + done));
+                    next.get(done).into_iter().for_each(AsKey::prefetch_text);
+                    let started = self.encoding.start_hash(self.shape.scheme(), key, spare);
                     let started = started.map_err(|cause| Stopped { done, cause })?;
                     (0..5).for_each(|part| group.0[part][done] = started[part]);
                 }
                 Ok(())
             },
-        );
-        let len = hashed.as_ref().map_or_else(|stop: &Stopped| stop.done, |()| keys.len());
-        group.locate_all(cpu, shape, probes);
-        apply(probes, &mut answers[..len]);
-        hashed.map_err(|stop| stop.after(lap * GROUP))?;
+        )
     }
-    Ok(())
+
+    /// Hands `apply` the bit indexes of one group of keys after another, with their answers.
+    #[inline(always)]
+    fn run<K: AsKey>(
+        self,
+        keys: &[K],
+        answers: &mut [bool],
+        mut apply: impl FnMut(&[Column], &mut [bool]),
+    ) -> Result<(), Stopped> {
+        check_lengths(keys, answers);
+        let (group, spare) = (&mut Group([[0; GROUP]; 5]), &mut Vec::new());
+        let probes = &mut vec![[0; GROUP]; self.shape.hashes() as usize];
+        let (mut waiting, mut outcome) = (0..0, Ok(()));
+        let mut next = keys;
+        while !next.is_empty() {
+            let keys;
+            (keys, next) = next.split_at(next.len().min(GROUP));
+            outcome = self.start_hashes((keys, next), group, probes, spare);
+            apply(probes, &mut answers[waiting.clone()]);
+            group.locate_all(self.cpu, self.shape, probes);
+            let len = outcome.as_ref().map_or_else(|stop| stop.done, |()| keys.len());
+            waiting = waiting.end..waiting.end + len;
+            if outcome.is_err() {
+                break;
+            }
+        }
+        for indexes in probes.iter() {
+            indexes[..waiting.len()].iter().for_each(|&index| self.prefetch(index));
+        }
+        apply(probes, &mut answers[waiting.clone()]);
+        outcome.map_err(|stop| stop.after(waiting.start))
+    }
 }
 
 impl ClassicBloom {
@@ -129,8 +173,7 @@ impl ClassicBloom {
     ///
     /// If the slices differ in length.
     pub fn insert_many<K: AsKey>(&mut self, keys: &[K], new: &mut [bool]) -> Result<(), Stopped> {
-        let setup = (self.cpu, self.shape, self.keys);
-        for_each_group(setup, keys, new, |probes, new| self.insert_group(probes, new))
+        self.pass().run(keys, new, |probes, new| self.insert_group(probes, new))
     }
 
     /// [`may_contain`](Self::may_contain) on each key, with the answers in `found`.
@@ -147,29 +190,44 @@ impl ClassicBloom {
         keys: &[K],
         found: &mut [bool],
     ) -> Result<(), Stopped> {
-        let setup = (self.cpu, self.shape, self.keys);
-        for_each_group(setup, keys, found, |probes, found| self.test_group(probes, found))
+        self.pass().run(keys, found, |probes, found| self.test_group(probes, found))
     }
 
+    fn pass(&self) -> Pass {
+        Pass { cpu: self.cpu, shape: self.shape, encoding: self.keys, bits: self.bytes.as_ptr() }
+    }
+
+    #[inline(never)]
     fn insert_group(&mut self, probes: &[Column], new: &mut [bool]) {
-        let bytes = &mut *self.bytes;
-        for indexes in probes {
-            indexes[..new.len()].iter().for_each(|&index| prefetch_bit(bytes, index));
-        }
-        for (key, new) in (0..GROUP).zip(new) {
-            let set: u64 = probes.iter().map(|indexes| set_bit(bytes, indexes[key])).sum();
-            (*new, self.ones) = (set > 0, self.ones + set);
-        }
+        let words: &mut [u64] = bytemuck::cast_slice_mut(&mut self.bytes);
+        self.ones += self.cpu.run(
+            #[inline(always)]
+            |_| {
+                let mut ones = 0;
+                for (key, new) in (0..GROUP).zip(new) {
+                    let before = ones;
+                    probes.iter().for_each(|indexes| ones += set_bit(words, indexes[key]));
+                    *new = ones > before;
+                }
+                ones
+            },
+        );
     }
 
+    #[inline(never)]
     fn test_group(&self, probes: &[Column], found: &mut [bool]) {
-        let bytes = &*self.bytes;
-        found.fill(true);
-        for indexes in probes {
-            indexes[..found.len()].iter().for_each(|&index| prefetch_bit(bytes, index));
-        }
-        for indexes in probes {
-            found.iter_mut().zip(indexes).for_each(|(all, &index)| *all &= has_bit(bytes, index));
-        }
+        let words: &[u64] = bytemuck::cast_slice(&self.bytes);
+        self.cpu.run(
+            #[inline(always)]
+            |_| {
+                for (key, found) in (0..GROUP).zip(found) {
+                    let mut all = 1;
+                    for indexes in probes {
+                        all &= bit_onward(words, indexes[key]);
+                    }
+                    *found = all == 1;
+                }
+            },
+        );
     }
 }

@@ -78,7 +78,8 @@ impl ClassicBloom {
     /// [`insert`](Self::insert), for a key that the filter's scheme has hashed.
     #[inline]
     pub fn insert_digest(&mut self, key: Digest) -> bool {
-        let set: u64 = self.shape.indexes(key).map(|index| set_bit(&mut self.bytes, index)).sum();
+        let words = bytemuck::cast_slice_mut(&mut self.bytes);
+        let set: u64 = self.shape.indexes(key).map(|index| set_bit(words, index)).sum();
         self.ones += set;
         set > 0
     }
@@ -168,13 +169,18 @@ pub(super) fn has_bit(bytes: &[u8], index: u64) -> bool {
     bytes[(index / 8) as usize] >> (index % 8) & 1 == 1
 }
 
+/// A bit's word, shifted so that the bit is the lowest.
+#[inline(always)]
+pub(super) fn bit_onward(words: &[u64], index: u64) -> u64 {
+    u64::from_le(words[(index / 64) as usize]) >> (index % 64)
+}
+
 /// Gives 1 if the bit was clear.
 #[inline(always)]
-pub(super) fn set_bit(bytes: &mut [u8], index: u64) -> u64 {
-    let (byte, mask) = (&mut bytes[(index / 8) as usize], 1 << (index % 8));
-    let was_clear = *byte & mask == 0;
-    *byte |= mask;
-    was_clear.into()
+pub(super) fn set_bit(words: &mut [u64], index: u64) -> u64 {
+    let was_clear = !bit_onward(words, index) & 1;
+    words[(index / 64) as usize] |= (1u64 << (index % 64)).to_le();
+    was_clear
 }
 
 #[inline(always)]

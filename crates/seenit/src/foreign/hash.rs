@@ -45,18 +45,27 @@ fn halves(block: u128) -> [u64; 2] {
     [block as u64, (block >> 64) as u64]
 }
 
-/// Up to 16 bytes as a little-endian number. Loads that overlap spare a loop over the bytes.
+/// Up to 15 bytes as a little-endian number. Loads that overlap spare a loop over the bytes.
 #[inline(always)]
 fn short_number(bytes: &[u8]) -> u128 {
     let bits = 8 * bytes.len();
     if let (Some(&low), Some(&high)) = (bytes.first_chunk(), bytes.last_chunk()) {
-        u128::from(u64::from_le_bytes(low)) | u128::from(u64::from_le_bytes(high)) << (bits - 64)
+        let high = u64::from_le_bytes(high) >> 8 >> (120 - bits);
+        u128::from(u64::from_le_bytes(low)) | u128::from(high) << 64
     } else if let (Some(&low), Some(&high)) = (bytes.first_chunk(), bytes.last_chunk()) {
         let high = u64::from(u32::from_le_bytes(high)) << (bits - 32);
         (u64::from(u32::from_le_bytes(low)) | high).into()
     } else {
         bytes.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte)).into()
     }
+}
+
+/// `<[u8]>::is_ascii` goes through a short key byte by byte. This shares the hash's loads.
+#[inline(always)]
+pub(super) fn is_ascii(key: &[u8]) -> bool {
+    let blocks = key.as_chunks().0.iter().chain(key.last_chunk());
+    let any = blocks.fold(0, |any, &block| any | u128::from_le_bytes(block));
+    (if key.len() < 16 { short_number(key) } else { any }) & u128::from_le_bytes([0x80; 16]) == 0
 }
 
 #[inline(always)]

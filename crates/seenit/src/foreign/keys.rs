@@ -2,6 +2,7 @@
 
 use std::str::FromStr;
 
+use super::hash::is_ascii;
 use crate::{AsKey, Error, Key, Result};
 
 /// The bytes that stand for a key. No stored filter records this, and with the wrong one its
@@ -73,7 +74,7 @@ impl KeyEncoding {
     pub(super) fn unchanged(self, key: Key<'_>) -> Option<&[u8]> {
         match (self, key) {
             (Self::Raw, Key::Bytes(text)) => Some(text),
-            (Self::Utf8, Key::Bytes(text)) if text.is_ascii() => Some(text),
+            (Self::Utf8, Key::Bytes(text)) if is_ascii(text) => Some(text),
             _ => None,
         }
     }
