@@ -15,7 +15,7 @@ use crate::flags::{ReadFlags, RecordFlags, ResourceFlags};
 use crate::output::Output;
 use crate::pipeline::Pipeline;
 use crate::report::say;
-use crate::server_set::ServerPlace;
+use crate::server_set::{RedissonPlace, ServerPlace};
 
 // What a `SET` argument leaves unsaid.
 #[derive(Clone, Copy, Default, clap::Args)]
@@ -46,7 +46,11 @@ pub struct OverfillFlag {
 pub fn locate(address: &Path, flags: &PlaceFlags) -> Result<Box<dyn Place>> {
     ensure!(address.as_os_str() != "-", "a set is a file, and can't be standard input or output");
     if Address::is_meant(address.as_os_str().as_encoded_bytes()) {
-        return Ok(Box::new(ServerPlace::new(address, flags)?));
+        let server = ServerPlace::new(address, flags)?;
+        return Ok(match flags.format {
+            Some(Format::Redisson(keys)) => Box::new(RedissonPlace::new(server, keys)),
+            _ => Box::new(server),
+        });
     }
     ensure!(flags.parts.is_none(), "{}: --parts is for a set on a server", address.display());
     match flags.format {

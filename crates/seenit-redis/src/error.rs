@@ -44,6 +44,12 @@ pub enum Error {
         /// The key that is gone.
         key: String,
     },
+    /// Another tool's filter has over 60% of its bits set, and can't grow.
+    #[error("the filter is overfull")]
+    Overfull {
+        /// About how many are set.
+        ones: u64,
+    },
     /// A rebuild was given up, for this reason. The set is as it was.
     #[error("the set was left as it was, because {0}; try again")]
     Abandoned(&'static str),

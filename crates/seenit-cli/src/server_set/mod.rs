@@ -1,7 +1,9 @@
 //! Sets on Redis or Valkey, behind the interface that the commands use.
 
+mod claims;
 mod combine;
 mod open_set;
+mod redisson;
 mod refill;
 mod window;
 
@@ -14,10 +16,11 @@ use std::sync::OnceLock;
 use anyhow::{Context, bail};
 pub use combine::combine;
 use open_set::OpenSet;
+pub use redisson::RedissonPlace;
 use refill::Refill;
 use seenit::KeyBatch;
-use seenit::foreign::Format;
-use seenit_redis::{Address, Layout, SetKey, Spec, Store};
+use seenit::foreign::{Format, KeyEncoding};
+use seenit_redis::{Address, Layout, RedissonFilter, SetKey, Spec, Store};
 use seenit_store::{
     Access, Error, Operation, Options, Place, Result, Set, Settings, Verdict, check_range,
 };
@@ -55,10 +58,15 @@ impl ServerPlace {
         let address: Address =
             address.to_str().context("a server address must be UTF-8")?.parse()?;
         let bitmap = match flags.format {
-            None => false,
+            Some(Format::Redisson(_)) if flags.parts.is_some() => {
+                bail!("{address}: a Redisson filter has no --parts")
+            }
+            None | Some(Format::Redisson(_)) => false,
             Some(Format::RedisBitmap) => true,
             Some(other) => {
-                bail!("{address}: {other} is a format of files; on a server, use redis-bitmap")
+                bail!(
+                    "{address}: {other} is a format of files; on a server, use redis-bitmap or redisson"
+                )
             }
         };
         Ok(Self { address, parts: flags.parts, bitmap, key: OnceLock::new() })
@@ -129,6 +137,12 @@ impl Place for ServerPlace {
             }
         };
         let set = opened.map_err(blame(self))?;
+        // Its bits are a string too. The user may have no right to look for its config.
+        if set.layout().store == Store::Bitmap
+            && let Ok(Some(_)) = RedissonFilter::open(self.key()?, KeyEncoding::Raw)
+        {
+            return Err(blame(self)("this is a Redisson filter; give --as redisson:KEYS"));
+        }
         let settings = self.settle_on(set.layout(), access, asked)?;
         Ok(Box::new(OpenSet::new(self.key()?.clone(), set, settings, access, options)))
     }

@@ -124,8 +124,22 @@ impl Journal {
     ///
     /// If there is not one answer for each key.
     pub fn claim(&self, set: &RedisSet, keys: &KeyBatch, answers: &mut [Answer]) -> Result<()> {
+        self.claim_with(keys, answers, |answers| set.apply(Action::Add, keys, answers))
+    }
+
+    /// The same for any other kind of set, to which `add` adds the keys.
+    ///
+    /// # Errors
+    ///
+    /// Those of `add`, and if the journal can't be written.
+    pub fn claim_with(
+        &self,
+        keys: &KeyBatch,
+        answers: &mut [Answer],
+        add: impl FnOnce(&mut [Answer]) -> Result<()>,
+    ) -> Result<()> {
         let entry = self.record(keys)?;
-        set.apply(Action::Add, keys, answers).and(self.settle(entry, answers))
+        add(answers).and(self.settle(entry, answers))
     }
 
     pub(crate) fn record(&self, keys: &KeyBatch) -> Result<Entry> {

@@ -5,6 +5,7 @@ mod integers;
 #[allow(dead_code, reason = "the library's tests use the rest")]
 #[path = "../../../../seenit/tests/foreign/manifest.rs"]
 mod manifest;
+mod redisson;
 
 use manifest::Entry;
 
@@ -20,7 +21,10 @@ impl Folder {
 
     fn command(&self, line: &str) -> std::process::Command {
         let mut command = seenit(&line.split(' ').collect::<Vec<_>>());
-        command.current_dir(&self.0);
+        command
+            .current_dir(&self.0)
+            .env("XDG_STATE_HOME", self.0.path())
+            .env_remove("REDISCLI_AUTH");
         command
     }
 
