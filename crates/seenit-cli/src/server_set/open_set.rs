@@ -70,8 +70,11 @@ impl Ledger for OpenSet {
 
     /// A key is copied several times on its way, so a longer one is looked up only if there is room.
     fn longest_key(&self) -> usize {
-        let room =
-            if self.access == Access::Add { 0 } else { self.options.limits.staging_bytes / 16 };
+        let room = if self.access == Access::Add {
+            0
+        } else {
+            self.claims.options.limits.staging_bytes / 16
+        };
         room.max(MOST_SAVED_KEY_BYTES)
     }
 
