@@ -15,6 +15,16 @@ pub use records::Layout;
 use shuffle::{Permutation, mix};
 pub use warm::warm_memory;
 
+/// Reads a count such as `5e9`.
+pub fn count(text: &str) -> anyhow::Result<u64> {
+    let number: f64 = text.parse()?;
+    anyhow::ensure!(
+        number.fract() == 0.0 && (0.0..=1e15).contains(&number),
+        "not a count up to 1e15"
+    );
+    Ok(number as u64)
+}
+
 /// An input. The same fields always give the same bytes.
 #[derive(Clone, Copy, Debug)]
 pub struct Input {

@@ -11,9 +11,9 @@ use std::io;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use clap::{Args, Parser, Subcommand};
-use seenit_bench::{Input, Kind, Layout};
+use seenit_bench::{Input, Kind, Layout, count};
 
 /// Races the seenit command against its peers. Without a subcommand it runs `compare`.
 #[derive(Parser)]
@@ -88,12 +88,6 @@ fn beside_this_program(name: &str) -> Result<PathBuf> {
 /// This program again. Whatever needs much memory runs there: see [`measure::Usage::peak_mib`].
 fn this_program() -> Result<std::process::Command> {
     Ok(std::process::Command::new(std::env::current_exe()?))
-}
-
-fn count(text: &str) -> Result<u64> {
-    let number: f64 = text.parse()?;
-    ensure!(number.fract() == 0.0 && (0.0..=1e15).contains(&number), "not a count up to 1e15");
-    Ok(number as u64)
 }
 
 fn main() -> Result<()> {
