@@ -48,16 +48,6 @@ macro_rules! exact_set_basics {
                 self.len() == 0
             }
 
-            /// Whether `other` holds every key of this set.
-            pub fn is_subset(&self, other: &Self) -> bool {
-                self.len() <= other.len()
-                    && $crate::exact::in_blocks(self, |keys, found| {
-                        other.contains_many(keys, found);
-                        if found.contains(&false) { Err(()) } else { Ok(()) }
-                    })
-                    .is_ok()
-            }
-
             /// The keys in either set, in this set's memory.
             ///
             /// # Errors

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use rand::{Rng, SeedableRng, rngs::SmallRng, seq::SliceRandom};
 use seenit::{IntSet, Memory};
 
-const PATTERNS: usize = 11;
+const PATTERNS: usize = 13;
 
 fn pattern(kind: usize, count: u64, random: &mut SmallRng) -> Vec<u64> {
     let clusters: Vec<u64> = (0..5).map(|_| random.random::<u64>() >> 1).collect();
@@ -22,6 +22,8 @@ fn pattern(kind: usize, count: u64, random: &mut SmallRng) -> Vec<u64> {
             8 => random.random_range(0..count * 50),
             9 if i % 100 == 0 => random.random(),
             9 => i + random.random_range(0..200),
+            11 => u64::MAX - i * 70_001 - random.random_range(0..1_000_000),
+            12 => (i / 2500) << 40 | (i % 2500 * 1000),
             _ => (i / 3000) * 10_000_000_019 + i % 3000,
         })
         .collect()
@@ -115,6 +117,12 @@ fn memory_follows_density_with_no_hint() {
     let phones: Vec<u64> =
         (0..1_000_000).map(|_| random.random_range(13e9 as u64..20e9 as u64)).collect();
     assert!(bytes_a_key(&phones) <= 10.0);
+
+    // Tables that are laid out ahead of a stream waste little, even if it keeps breaking off.
+    for (kind, most) in [(6, 16.5), (11, 11.0), (12, 16.0)] {
+        let bytes = bytes_a_key(&pattern(kind, 1_000_000, &mut random));
+        assert!(bytes <= most, "pattern {kind} takes {bytes}");
+    }
 }
 
 #[test]

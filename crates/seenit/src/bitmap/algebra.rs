@@ -2,7 +2,7 @@
 
 use std::ops::{BitAnd, BitAndAssign, BitOr, BitOrAssign, BitXor, BitXorAssign, Sub, SubAssign};
 
-use super::{ALL_PAGES, Bitmap, or_panic, words};
+use super::{ALL_PAGES, Bitmap, granted, words};
 use crate::Result;
 use crate::cpu::Cpu;
 
@@ -117,7 +117,7 @@ macro_rules! operator {
 }
 operator!(BitAnd bitand, BitAndAssign bitand_assign, Bitmap::intersect_with);
 operator!(Sub sub, SubAssign sub_assign, Bitmap::difference_with);
-operator!(BitOr bitor, BitOrAssign bitor_assign, |a, b| or_panic(a.try_union_with(b)));
+operator!(BitOr bitor, BitOrAssign bitor_assign, |a, b| granted(a.try_union_with(b)));
 operator!(BitXor bitxor, BitXorAssign bitxor_assign, |a, b| {
-    or_panic(a.try_symmetric_difference_with(b))
+    granted(a.try_symmetric_difference_with(b))
 });

@@ -13,6 +13,7 @@ use pages::{ALL_PAGES, PAGE_BITS, PAGE_WORDS, Pages};
 pub use search::{IntoIter, Iter};
 
 use crate::cpu::{Cpu, prefetch};
+use crate::exact::granted;
 use crate::{Memory, Result, Stopped};
 
 /// How many indexes ahead a batch asks for its cache lines.
@@ -64,15 +65,6 @@ fn bit(index: u64) -> u64 {
     1 << (index % 64)
 }
 
-#[inline(always)]
-#[track_caller]
-fn or_panic<T>(result: Result<T, impl std::fmt::Display>) -> T {
-    match result {
-        Ok(value) => value,
-        Err(error) => panic!("a bitmap could not grow: {error}"),
-    }
-}
-
 impl Bitmap {
     /// An empty bitmap, which allocates nothing.
     pub fn new() -> Self {
@@ -121,7 +113,7 @@ impl Bitmap {
     /// Sets the bit, and says whether it was clear.
     #[inline]
     pub fn insert(&mut self, index: u64) -> bool {
-        or_panic(self.try_insert(index))
+        granted(self.try_insert(index))
     }
 
     /// [`insert`](Self::insert), or an error if memory is refused.
@@ -141,7 +133,7 @@ impl Bitmap {
     /// Gives the bit a value, and returns the old one.
     #[inline]
     pub fn set(&mut self, index: u64, value: bool) -> bool {
-        or_panic(self.try_set(index, value))
+        granted(self.try_set(index, value))
     }
 
     /// [`set`](Self::set), or an error if memory is refused.
@@ -153,7 +145,7 @@ impl Bitmap {
     /// Inverts the bit, and returns its new value.
     #[inline]
     pub fn flip(&mut self, index: u64) -> bool {
-        or_panic(self.try_flip(index))
+        granted(self.try_flip(index))
     }
 
     /// [`flip`](Self::flip), or an error if memory is refused.
@@ -183,7 +175,7 @@ impl Bitmap {
 
     /// [`insert`](Self::insert) for each index in turn, with the cache misses overlapped.
     pub fn insert_many(&mut self, indexes: &[u64], new: &mut [bool]) {
-        or_panic(self.try_insert_many(indexes, new));
+        granted(self.try_insert_many(indexes, new));
     }
 
     /// [`insert_many`](Self::insert_many), which stops at the first index refused memory.

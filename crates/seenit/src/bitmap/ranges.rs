@@ -2,7 +2,7 @@
 
 use std::ops::{Bound, RangeBounds};
 
-use super::{ALL_PAGES, Bitmap, PAGE_BITS, PAGE_WORDS, locate, or_panic, words};
+use super::{ALL_PAGES, Bitmap, PAGE_BITS, PAGE_WORDS, granted, locate, words};
 use crate::cpu::Cpu;
 use crate::{Error, Result};
 
@@ -69,7 +69,7 @@ impl Bitmap {
 
     /// Sets every bit in `range`.
     pub fn insert_range(&mut self, range: impl RangeBounds<u64>) {
-        or_panic(self.try_insert_range(range));
+        granted(self.try_insert_range(range));
     }
 
     /// [`insert_range`](Self::insert_range), or an error if memory is refused.
@@ -79,7 +79,7 @@ impl Bitmap {
 
     /// Inverts every bit in `range`.
     pub fn flip_range(&mut self, range: impl RangeBounds<u64>) {
-        or_panic(self.try_flip_range(range));
+        granted(self.try_flip_range(range));
     }
 
     /// [`flip_range`](Self::flip_range), or an error if memory is refused.
@@ -126,7 +126,7 @@ impl Bitmap {
 
     /// The bits in `range`, moved down so that its first is bit 0.
     pub fn slice(&self, range: impl RangeBounds<u64>) -> Self {
-        or_panic(self.try_slice(range))
+        granted(self.try_slice(range))
     }
 
     /// [`slice`](Self::slice), or an error if memory is refused.
@@ -149,7 +149,7 @@ impl Bitmap {
     pub fn from_words(words: &[u64]) -> Self {
         let mut bitmap = Self::new();
         for (number, words) in (0..).zip(words.chunks(PAGE_WORDS).map(words::trimmed)) {
-            or_panic(bitmap.pages.reserve(number, words.len()));
+            granted(bitmap.pages.reserve(number, words.len()));
             bitmap.pages.get_mut(number)[..words.len()].copy_from_slice(words);
         }
         bitmap
@@ -162,7 +162,7 @@ impl Bitmap {
             let mut word = [0; 8];
             word[..bytes.len()].copy_from_slice(bytes);
             if word != [0; 8] {
-                or_panic(bitmap.update(index, |_, _| u64::from_le_bytes(word)));
+                granted(bitmap.update(index, |_, _| u64::from_le_bytes(word)));
             }
         }
         bitmap

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::hash::{Hash, Hasher};
 
-use super::{Bitmap, or_panic};
+use super::{Bitmap, granted};
 
 impl Default for Bitmap {
     fn default() -> Self {
@@ -13,7 +13,7 @@ impl Default for Bitmap {
 
 impl Clone for Bitmap {
     fn clone(&self) -> Self {
-        or_panic(self.try_clone())
+        granted(self.try_clone())
     }
 }
 

@@ -19,6 +19,27 @@ impl IntSet {
         })
     }
 
+    /// Whether `other` holds every key of this set.
+    pub fn is_subset(&self, other: &IntSet) -> bool {
+        let is_held = |leaf: &Leaf| {
+            if let (Some(words), [theirs]) = (leaf.words(), other.overlapping(leaf))
+                && let Some(their_words) = theirs.words()
+            {
+                let their_words = &their_words[((leaf.first - theirs.first) / 64) as usize..];
+                return words.iter().zip(their_words).all(|(ours, theirs)| ours & !theirs == 0);
+            }
+            let (mut blocks, mut found) = (leaf.blocks(&self.mixer), [false; BLOCK]);
+            while let Some(keys) = blocks.next() {
+                other.contains_many(keys, &mut found[..keys.len()]);
+                if found[..keys.len()].contains(&false) {
+                    return false;
+                }
+            }
+            true
+        };
+        self.len <= other.len && self.leaves.iter().all(is_held)
+    }
+
     /// The keys in both sets, in this set's memory.
     ///
     /// # Errors

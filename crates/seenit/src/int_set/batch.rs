@@ -131,13 +131,19 @@ impl IntSet {
     #[inline(always)]
     fn insert_pass(&mut self, cpu: Cpu, keys: &[u64], new: &mut [bool]) -> Result<(), Stopped> {
         let set = (&mut self.leaves[..], self.directory.finder(), self.mixer);
-        let unsettled = sweep(
-            set,
-            keys,
-            (new, false),
-            #[inline(always)]
-            |leaves, leaf, form, place| leaves[leaf].glance_and_add(cpu, form, place),
-        );
+        // An empty set has no room that a glance could fill.
+        let unsettled = if self.len == 0 {
+            new.fill(false);
+            Vec::from_iter(0..keys.len())
+        } else {
+            sweep(
+                set,
+                keys,
+                (new, false),
+                #[inline(always)]
+                |leaves, leaf, form, place| leaves[leaf].glance_and_add(cpu, form, place),
+            )
+        };
         self.len += u64::from(new.iter().map(|&new| u16::from(new)).sum::<u16>());
         for row in unsettled {
             new[row] =

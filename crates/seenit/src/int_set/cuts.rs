@@ -11,6 +11,8 @@ const GAPS: usize = 8;
 const PIECES: usize = 16;
 /// Where keys come in order, the next bitmap is laid out this many numbers ahead for each key seen.
 const LEAD: u64 = 48;
+/// The most keys that a table is laid out for before they come.
+const FRONT: usize = 1 << 16;
 
 /// A dense range becomes bitmaps of about this many numbers, 128 KiB. Larger ones wouldn't fit
 /// the gaps that outgrown tables leave in memory.
@@ -31,23 +33,70 @@ pub(super) struct Survey<'a> {
     /// How many keys each sampled one stands for.
     pub(super) weight: u64,
     pub(super) too_large: bool,
-    pub(super) bitmap_below: bool,
-    pub(super) bitmap_above: bool,
+    pub(super) below: Neighbour,
+    pub(super) above: Neighbour,
+}
+
+/// The range next to a surveyed one.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Neighbour {
+    pub(super) is_bitmap: bool,
+    pub(super) keys: usize,
+}
+
+/// How to cut a range up.
+#[derive(Default)]
+pub(super) struct Plan {
+    /// The first key of each new range after the first, rising. Empty to leave the range whole.
+    pub(super) cuts: Vec<u64>,
+    /// A range that is laid out for keys yet to come, and how many.
+    pub(super) front: Option<(usize, usize)>,
+}
+
+impl From<Vec<u64>> for Plan {
+    fn from(cuts: Vec<u64>) -> Self {
+        Self { cuts, front: None }
+    }
 }
 
 impl Survey<'_> {
-    /// The first key of each new range after the first, rising. Empty to leave the range whole.
-    pub(super) fn cuts(&self) -> Vec<u64> {
+    pub(super) fn plan(&self) -> Plan {
+        let cuts = self.cuts();
+        if cuts.is_empty() { self.ahead_of_stream().unwrap_or_default() } else { cuts.into() }
+    }
+
+    /// Sparse keys that come in order, as time stamps do, crowd one end of a wide range. They get
+    /// a table for those to come, which spares them all growing and cutting. It is at most twice
+    /// as large as the one before it, so little is wasted if they stop.
+    fn ahead_of_stream(&self) -> Option<Plan> {
+        let (low, high) = (self.sample[0], self.sample[self.sample.len() - 1]);
+        let is_rising = low - self.first < self.last - high;
+        let (behind, covered) = match is_rising {
+            true => (self.below, high - self.first),
+            false => (self.above, self.last - low),
+        };
+        let (held, keys) = (self.weight * self.sample.len() as u64, behind.keys.min(FRONT / 2) * 2);
+        let span = covered.checked_mul(keys as u64 / held)? / ALIGN * ALIGN;
+        let reaches_the_end = high - low >= covered / 2;
+        let is_stream = reaches_the_end
+            && (covered.saturating_mul(2)..(self.last - self.first) / 2).contains(&span);
+        is_stream.then(|| match is_rising {
+            true => Plan { cuts: vec![self.first + span], front: Some((0, keys)) },
+            false => Plan { cuts: vec![self.last - span + 1], front: Some((1, keys)) },
+        })
+    }
+
+    fn cuts(&self) -> Vec<u64> {
         let mut cuts = Vec::new();
         for run in self.dense_runs() {
             let (mut low, mut high) = bounds(run);
             // A run that carries on from a bitmap is the front of a rising or falling stream.
             let lead = LEAD * self.weight * run.len() as u64;
             let (from_below, from_above) = (low <= self.first, high >= self.last);
-            if from_below && self.bitmap_below {
+            if from_below && self.below.is_bitmap {
                 high = high.max(low.saturating_add(lead));
             }
-            if from_above && self.bitmap_above {
+            if from_above && self.above.is_bitmap {
                 low = low.min(high.saturating_sub(lead));
             }
             cuts.extend([low, high.saturating_add(ALIGN)]);

@@ -1,7 +1,7 @@
 //! Grows, cuts and shrinks leaves. Each step touches one leaf, and leaves it whole if it fails.
 
 use super::IntSet;
-use super::cuts::{self, Survey};
+use super::cuts::{self, Neighbour, Plan, Survey};
 use super::leaf::{BLOCK, Leaf};
 use super::outline::Place;
 use crate::Result;
@@ -21,9 +21,9 @@ impl IntSet {
             reserve(&mut self.leaves, 1)?;
             self.leaves.push(Leaf::vacant(0, u64::MAX, &self.memory));
         }
-        let cuts = self.cuts(index);
-        if !cuts.is_empty() {
-            return self.cut(index, &cuts);
+        let plan = self.plan(index);
+        if !plan.cuts.is_empty() {
+            return self.cut(index, &plan);
         }
         let leaf = &self.leaves[index];
         // A table under its limit got here by a long run of full buckets, so it needs more lines.
@@ -67,17 +67,17 @@ impl IntSet {
         }
     }
 
-    fn cuts(&self, index: usize) -> Vec<u64> {
+    fn plan(&self, index: usize) -> Plan {
         let leaf = &self.leaves[index];
         let keys = leaf.len as usize;
         let too_large = keys >= MOST_KEYS;
         // A cut reindexes every leaf, so it waits for enough keys to pay for that.
         let too_small = keys < FEWEST_KEYS_TO_CUT.max(self.leaves.len());
         if too_small && !too_large {
-            return Vec::new();
+            return Plan::default();
         }
         if leaf.is_dense() {
-            return cuts::evenly(leaf.first, leaf.last);
+            return cuts::evenly(leaf.first, leaf.last).into();
         }
         // A table's first keys are a random sample, since it is ordered by hash.
         let wanted = if too_large { 1024 } else { 64 };
@@ -88,26 +88,29 @@ impl IntSet {
             sample.extend(keys.iter().take(wanted - sample.len()));
         }
         sample.sort_unstable();
-        let is_bitmap = |i: usize| self.leaves.get(i).is_some_and(|leaf| leaf.words().is_some());
+        let neighbour = |i: usize| match self.leaves.get(i) {
+            Some(leaf) => Neighbour { is_bitmap: leaf.words().is_some(), keys: leaf.len as usize },
+            None => Neighbour::default(),
+        };
         Survey {
             first: leaf.first,
             last: leaf.last,
             sample: &sample,
             weight: (keys / wanted) as u64,
             too_large,
-            bitmap_below: is_bitmap(index.wrapping_sub(1)),
-            bitmap_above: is_bitmap(index + 1),
+            below: neighbour(index.wrapping_sub(1)),
+            above: neighbour(index + 1),
         }
-        .cuts()
+        .plan()
     }
 
-    fn cut(&mut self, index: usize, cuts: &[u64]) -> Result<()> {
-        let leaves = self.leaves.len() + cuts.len();
+    fn cut(&mut self, index: usize, plan: &Plan) -> Result<()> {
+        let leaves = self.leaves.len() + plan.cuts.len();
         reserve(&mut self.leaves, leaves)?;
         self.directory.reserve(leaves)?;
         let pieces = Cpu::best().run(
             #[inline(always)]
-            |_| self.pieces(&self.leaves[index], cuts),
+            |_| self.pieces(&self.leaves[index], plan),
         )?;
         self.leaves.splice(index..=index, pieces);
         self.directory.index(&self.leaves);
@@ -115,13 +118,16 @@ impl IntSet {
     }
 
     #[inline(always)]
-    fn pieces(&self, old: &Leaf, cuts: &[u64]) -> Result<Vec<Leaf>> {
+    fn pieces(&self, old: &Leaf, Plan { cuts, front }: &Plan) -> Result<Vec<Leaf>> {
         let mut counts = vec![0; cuts.len() + 1];
         let mut blocks = old.blocks(&self.mixer);
         while let Some(keys) = blocks.next() {
             for &piece in &pieces_of(keys, cuts)[..keys.len()] {
                 counts[piece as usize] += 1;
             }
+        }
+        if let &Some((piece, keys)) = front {
+            counts[piece] = keys;
         }
         'attempt: loop {
             let firsts = [old.first].into_iter().chain(cuts.iter().copied());

@@ -165,6 +165,17 @@ impl KeySet {
         Ok(in_blocks(other.texts.iter(), |keys, new| self.try_insert_many(keys, new))?)
     }
 
+    /// Whether `other` holds every key of this set.
+    pub fn is_subset(&self, other: &Self) -> bool {
+        let all_found = |keys: &[&[u8]], found: &mut [bool]| {
+            other.contains_many(keys, found);
+            if found.contains(&false) { Err(()) } else { Ok(()) }
+        };
+        self.texts.len <= other.texts.len
+            && self.ints.is_subset(&other.ints)
+            && in_blocks(self.texts.iter(), all_found).is_ok()
+    }
+
     /// The keys in both sets, in this set's memory.
     ///
     /// # Errors
