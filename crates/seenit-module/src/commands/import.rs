@@ -2,7 +2,7 @@
 //!
 //! RedisBloom passes commands on as they came. Only a filter in its layout is sure to take and
 //! refuse the same items, so that is what such a command creates. Our own stream never leaves a
-//! creation to an add, and has one spelling for each reserve, which tells the two apart.
+//! creation to an add, and has its own spelling for each reserve, which tells the two apart.
 
 use std::ffi::CStr;
 
