@@ -149,7 +149,8 @@ impl Capped {
         const KEYS: u64 = 20_000_000;
         let urls = track.input(Kind::Urls, KEYS, KEYS, 1)?;
         let half_new = track.input(Kind::Urls, KEYS, KEYS / 2, 1)?;
-        let exact = track.set_of(&track.input(Kind::Urls, KEYS / 2, KEYS / 2, 1)?)?;
+        let exact = track.set_of(&urls)?;
+        let others = track.input(Kind::Urls, KEYS, KEYS, 2)?;
         let filter = "--approx 1e-6 --capacity 1e8";
         if !track.path("urls.bloom").exists() {
             track.output(&format!("seenit add urls.bloom {half_new} {filter}"))?;
@@ -158,6 +159,8 @@ impl Capped {
         for (name, words) in [
             ("exact, `filter`, a file", format!("filter {exact} {urls}")),
             ("exact, `filter`, a pipe", format!("filter {exact} |{urls}")),
+            ("exact, `filter`, absent keys, a file", format!("filter {exact} {others}")),
+            ("exact, `filter`, absent keys, a pipe", format!("filter {exact} |{others}")),
             ("exact, `dedup --set`, a file", format!("dedup --set c {half_new}")),
             ("exact, `dedup --set`, a pipe", format!("dedup --set c |{half_new}")),
             ("`dedup --window`, a pipe", format!("dedup --window 1d |{half_new}")),

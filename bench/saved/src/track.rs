@@ -87,7 +87,7 @@ impl Track {
             match word.strip_prefix('<') {
                 Some(input) => command.stdin(File::open(self.path(input))?),
                 None if word.starts_with('|') => command.stdin(self.pipe_from(&word[1..])?),
-                None => command.arg(word),
+                None => command.arg(word.replace('\0', " ")),
             };
         }
         Ok(command)
@@ -99,8 +99,13 @@ impl Track {
         Ok(reader)
     }
 
+    /// As one word, in which NUL stands for a space.
     pub fn first_line(&self, input: &str) -> Result<String> {
-        Ok(BufReader::new(File::open(self.path(input))?).lines().next().context("no line")??)
+        Ok(BufReader::new(File::open(self.path(input))?)
+            .lines()
+            .next()
+            .context("no line")??
+            .replace(' ', "\0"))
     }
 
     pub fn keys_in(&self, set: &str) -> Result<u64> {

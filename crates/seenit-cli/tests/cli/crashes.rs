@@ -53,8 +53,12 @@ fn kill_9_at_any_moment_omits_no_record_and_leaves_no_half_run() {
     let (mut killed, mut patience) = (0, Duration::from_millis(10));
     for series in 0.. {
         let (folder, mut model) = (Folder::new(), HashSet::new());
-        let (flags, is_exact) =
-            [("", true), (" --window 1d", true), (" --approx 1e-9", false)][series % 3];
+        let (flags, is_exact) = [
+            ("", true),
+            (" --window 1d", true),
+            (" --approx 1e-9", false),
+            (" --approx 1e-9 --capacity 1e7 --window 1d", false),
+        ][series % 4];
         for _ in 0..20 {
             let (first, count) = (random.random_range(0..KEYS), 1 << random.random_range(2..13));
             let input = numbered(first..KEYS.min(first + count));

@@ -303,3 +303,11 @@ fn a_copy_of_a_window_is_a_window() {
         assert_eq!(folder.printed("filter copy", "1\n2\na\n"), "1\na\n");
     }
 }
+
+#[test]
+fn a_year_of_daily_sets_is_combined_within_the_cap() {
+    let folder = Folder::new();
+    let ids = (0..40_000u64).map(|id| format!("{}\nuser {id}\n", id << 20));
+    folder.printed("add day", &String::from_iter(ids));
+    assert_eq!(folder.capped(&format!("union{}", " day".repeat(365)), ""), "80000\n");
+}

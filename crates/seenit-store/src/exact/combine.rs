@@ -1,5 +1,6 @@
 //! Set algebra as a merge of sorted runs, in a few megabytes whatever the sets' size.
 
+use std::collections::VecDeque;
 use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 
@@ -7,9 +8,12 @@ use super::runs::{Run, Runs};
 use super::sorter::Sorter;
 use super::writer::Writer;
 use crate::file::{Editor, Header, Stored};
-use crate::tree::Rule;
+use crate::tree::{Merge, Rule};
 use crate::window::slice_at;
 use crate::{Commit, Operation, Options, Result, Settings};
+
+/// A merge has a buffer for each run and looks at each for every key, so it takes only so many sets.
+const MOST_SETS: usize = 8;
 
 /// Sets with a window give the keys that they remember now. The result has no window, unless
 /// there is just one set: then it is a copy.
@@ -25,32 +29,22 @@ pub(crate) fn combine(
     let mut sets = Vec::new();
     for source in sources {
         let mut runs = Runs::read(source)?;
-        let now = slice_at(source.header.settings.window, (options.clock)());
-        runs.list = runs.live(now).cloned().collect();
-        sets.push((source.header.seed, runs));
+        runs.advance(slice_at(source.header.settings.window, (options.clock)()));
+        sets.push(Operand { seed: source.header.seed, runs });
     }
     // Texts are in the order of each set's own hash. The set with the most keeps its order.
-    let text_bytes = |runs: &Runs| runs.list.iter().map(|run| run.trees[1].bytes).sum::<u64>();
-    let seed = sets.iter().max_by_key(|(_, runs)| text_bytes(runs)).map_or(0, |&(seed, _)| seed);
-    let order = Runs::new(seed);
-    let mut texts = Vec::new();
-    for (own_seed, runs) in &sets {
-        let is_in_order = *own_seed == seed || text_bytes(runs) == 0;
-        texts.push(if is_in_order {
-            runs.list.clone()
-        } else {
-            resort_texts(runs, &order, options)?
-        });
-    }
-
-    let rule = match operation {
-        Operation::Union => Rule::Either,
-        Operation::Intersect => Rule::Both,
-        Operation::Diff => Rule::FirstOnly,
-    };
-    let ints: Vec<_> = sets.iter().map(|(_, runs)| &runs.list[..]).collect();
-    let texts: Vec<_> = texts.iter().map(Vec::as_slice).collect();
-    let (ints, texts) = (order.merge_of(0, &ints, rule), order.merge_of(1, &texts, rule));
+    let seed = sets.iter().max_by_key(|set| set.text_bytes()).map_or(0, |set| set.seed);
+    let (order, rule) = (
+        Runs::new(seed),
+        match operation {
+            Operation::Union => Rule::Either,
+            Operation::Intersect => Rule::Both,
+            Operation::Diff => Rule::FirstOnly,
+        },
+    );
+    let sets = thin_out(sets, rule, seed, options)?;
+    let texts = sets.iter().map(|set| set.texts_in(seed, options)).collect::<Result<Vec<_>>>()?;
+    let (ints, texts) = merges(&order, &sets, &texts, rule);
     let threads = options.limits.threads;
     let Some(mut target) = target else { return Ok(ints.count(threads)? + texts.count(threads)?) };
 
@@ -63,15 +57,61 @@ pub(crate) fn combine(
     Ok(int_keys + text_keys)
 }
 
-/// A set's texts as runs in another order, in a temporary file.
-fn resort_texts(runs: &Runs, order: &Runs, options: &Options) -> Result<Vec<Arc<Run>>> {
-    let mut sorter = Sorter::new(order, 0, options.limits.staging_bytes / 2, &options.limits)?;
-    let mut outcome = Ok(());
-    let _ = runs.for_each_key(1, 0, |key| {
-        outcome = sorter.push(key);
-        if outcome.is_ok() { Continue(()) } else { Break(()) }
-    })?;
-    outcome.and_then(|()| sorter.finish())
+/// A set to combine, and the seed that orders its texts.
+struct Operand {
+    seed: u64,
+    runs: Runs,
+}
+
+impl Operand {
+    fn text_bytes(&self) -> u64 {
+        self.runs.list.iter().map(|run| run.trees[1].bytes).sum()
+    }
+
+    /// Runs that have its texts in the order of a seed, in a temporary file if need be.
+    fn texts_in(&self, seed: u64, options: &Options) -> Result<Vec<Arc<Run>>> {
+        if self.seed == seed || self.text_bytes() == 0 {
+            return Ok(self.runs.list.clone());
+        }
+        let (room, mut outcome) = (options.limits.staging_bytes / 2, Ok(()));
+        let mut sorter = Sorter::new(&Runs::new(seed), 0, room, &options.limits)?;
+        let _ = self.runs.for_each_key(1, 0, |key| {
+            outcome = sorter.push(key);
+            if outcome.is_ok() { Continue(()) } else { Break(()) }
+        })?;
+        outcome.and_then(|()| sorter.finish())
+    }
+}
+
+/// The merges of the sets' integers, and of their `texts`.
+fn merges<'a>(
+    order: &Runs,
+    sets: &'a [Operand],
+    texts: &'a [Vec<Arc<Run>>],
+    rule: Rule,
+) -> (Merge<'a>, Merge<'a>) {
+    let ints: Vec<_> = sets.iter().map(|set| &set.runs.list[..]).collect();
+    let texts: Vec<_> = texts.iter().map(Vec::as_slice).collect();
+    (order.merge_of(0, &ints, rule), order.merge_of(1, &texts, rule))
+}
+
+/// Combines groups of sets in temporary files, until few enough are left for one merge. The first
+/// set stays first.
+fn thin_out(sets: Vec<Operand>, rule: Rule, seed: u64, options: &Options) -> Result<Vec<Operand>> {
+    // What a difference takes away is the union of the others.
+    let rule = if rule == Rule::FirstOnly { Rule::Either } else { rule };
+    let (mut sets, threads) = (VecDeque::from(sets), options.limits.threads);
+    while sets.len() > MOST_SETS {
+        let group: Vec<_> = sets.drain(1..=MOST_SETS.min(sets.len() - MOST_SETS + 1)).collect();
+        let texts = group.iter().map(|set| set.texts_in(seed, options));
+        let (texts, mut runs) = (texts.collect::<Result<Vec<_>>>()?, Runs::new(seed));
+        let (ints, texts) = merges(&runs, &group, &texts, rule);
+        let volume = Arc::new(options.limits.scratch.volume()?);
+        let trees = [ints.write(&volume, threads)?.0, texts.write(&volume, threads)?.0];
+        runs.push(Run { slice: 0, gain: 0, trees });
+        sets.push_back(Operand { seed, runs });
+    }
+    Ok(sets.into())
 }
 
 /// Copies a set, with its window and the ages of its keys.

@@ -71,6 +71,8 @@ fn a_failed_write_or_sync_leaves_the_old_set_or_the_new() {
     let all: Vec<String> = (0..1200).map(key).collect();
     let exact = Settings::default();
     let bloom = Settings { rate: Some(1e-9), capacity: Some(5000), ..exact };
+    // Its keys stay as marks.
+    let roomy = Settings { capacity: Some(1 << 30), ..bloom };
     // Creating, appending, compacting, removing and rebuilding.
     let cases = [
         (exact, 0, Access::Add, 0..600, 0..600),
@@ -78,6 +80,8 @@ fn a_failed_write_or_sync_leaves_the_old_set_or_the_new() {
         (exact, 600, Access::Add, 0..1200, 0..1200),
         (exact, 600, Access::Remove, 500..700, 0..500),
         (exact, 600, Access::Rebuild { force: false }, 300..900, 300..900),
+        (roomy, 600, Access::Add, 590..900, 0..900),
+        (bloom, 600, Access::Rebuild { force: false }, 300..900, 300..900),
         (bloom, 0, Access::Add, 0..600, 0..600),
         (bloom, 600, Access::Add, 590..610, 0..610),
         (bloom, 600, Access::Add, 0..1200, 0..1200),

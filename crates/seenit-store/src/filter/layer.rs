@@ -60,6 +60,8 @@ pub(super) struct Layer {
     /// Confirmed marks that are in no run yet. Each list is in order.
     held: Vec<Vec<Mark>>,
     staged: VecDeque<Staged>,
+    /// Emptied lists of marks, to use again.
+    spare: Vec<Vec<Mark>>,
     image: Option<Buffer<Block>>,
     /// Whether there were too many marks to keep, so that only the image has the bits.
     outdated: bool,
@@ -78,6 +80,7 @@ impl Layer {
             body,
             held,
             staged,
+            spare: Vec::new(),
             image: None,
             outdated: false,
             unsaved: 0,
@@ -181,7 +184,7 @@ impl Layer {
 
     /// Stages hashes that all have room, and says whether each was new.
     pub fn insert(&mut self, batch: u64, hashes: &[u64], new: &mut [bool]) -> Result<()> {
-        let mut marks = Vec::new();
+        let mut marks = self.spare.pop().unwrap_or_default();
         if let Some(image) = &mut self.image {
             self.plan.insert_many(image, hashes, new, &mut marks);
         } else {
@@ -194,7 +197,6 @@ impl Layer {
                     marks.extend(mark);
                 })?;
             }
-            marks.shrink_to_fit();
         }
         let keys = new.iter().map(|&new| u32::from(new)).sum::<u32>().into();
         self.plan.len += keys;
@@ -257,8 +259,14 @@ impl Layer {
                 (self.outdated, self.body, self.held) = (true, Body::default(), Vec::new());
             }
             if self.outdated || marks.is_empty() {
+                marks.clear();
+                self.spare.push(marks);
+                if self.room() == 0 {
+                    self.spare.clear();
+                }
                 continue;
             }
+            marks.shrink_to_fit();
             while let Some(mut older) = self.held.pop_if(|older| older.len() < 3 * marks.len()) {
                 older.reserve_exact(marks.len());
                 older.append(&mut marks);
@@ -339,7 +347,7 @@ impl Layer {
             self.adopt(self.folded(&Arc::new(scratch.volume()?))?);
         }
         self.spill(scratch)?;
-        self.image = None;
+        (self.image, self.spare) = (None, Vec::new());
         Ok(Layer { unsaved: self.unsaved, ..Layer::new(self.slice, self.plan, self.body.clone()) })
     }
 

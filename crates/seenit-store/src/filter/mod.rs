@@ -86,9 +86,10 @@ impl SavedFilter {
         })
     }
 
-    fn state(&self) -> Result<MutexGuard<'_, State>> {
+    fn state(&self) -> MutexGuard<'_, State> {
         let mut state = lock(&self.state);
-        state.sieve.confirm(self.unheard.swap(0, Relaxed)).map(|()| state)
+        state.sieve.confirm(self.unheard.swap(0, Relaxed));
+        state
     }
 
     fn adds(&self) -> bool {
@@ -126,9 +127,10 @@ impl Ledger for SavedFilter {
         _: &[Hand],
         verdicts: &mut [Verdict],
     ) -> Result<()> {
-        let State { sieve, late, hashes, absent, .. } = &mut *self.state()?;
+        let State { sieve, late, hashes, absent, .. } = &mut *self.state();
         hash_keys(&sieve.spec, batch, hashes);
         if late.is_none() {
+            sieve.relieve()?;
             sieve.advance((self.options.clock)());
             if sieve.expect(hashes.len())? && self.options.pace.may_be_late(&self.settings) {
                 *late = Some(self.options.limits.scratch.tape());
@@ -146,7 +148,7 @@ impl Ledger for SavedFilter {
 
     /// A copy of the sieve does the work, since the records of these keys are not yet out.
     fn settle(&self) -> Result<Late> {
-        let State { sieve, late, settled, .. } = &mut *self.state()?;
+        let State { sieve, late, settled, .. } = &mut *self.state();
         let Some(tape) = late.take() else { return Ok(Late::default()) };
         let (tape, limits) = (tape.rewind()?, &self.options.limits);
         // The allocator may keep what the batches had.
@@ -166,7 +168,7 @@ impl Ledger for SavedFilter {
 
     fn confirm_held(&self, tickets: u64) -> Result<()> {
         self.saver.with(|_| {
-            let State { sieve, settled, .. } = &mut *self.state()?;
+            let State { sieve, settled, .. } = &mut *self.state();
             match settled.take() {
                 Some((_, whole)) if tickets == u64::MAX => *sieve = whole,
                 Some((tape, whole)) => {
@@ -181,7 +183,7 @@ impl Ledger for SavedFilter {
 
     fn commit(&self, when: Commit) -> Result<bool> {
         self.saver.with(|saver| {
-            let State { sieve, committed_bytes, .. } = &mut *self.state()?;
+            let State { sieve, committed_bytes, .. } = &mut *self.state();
             check_shrinkage(&self.path, self.old_keys, sieve.len())?;
             saver.commit(sieve, when, &self.options)?;
             *committed_bytes = saver.editor.volume().end();
@@ -201,7 +203,7 @@ impl Set for SavedFilter {
     }
 
     fn info(&self) -> Result<Info> {
-        let State { sieve, committed_bytes, .. } = &mut *self.state()?;
+        let State { sieve, committed_bytes, .. } = &mut *self.state();
         sieve.advance((self.options.clock)());
         Ok(Info { keys: sieve.len(), bytes: *committed_bytes, current_rate: Some(sieve.rate()?) })
     }
@@ -216,7 +218,7 @@ impl Set for SavedFilter {
         check_range(&self.path, self.access, &range)?;
         let (mut batch, mut added) = (KeyBatch::default(), 0);
         self.saver.with(|_| {
-            let State { sieve, hashes, absent, .. } = &mut *self.state()?;
+            let State { sieve, hashes, absent, .. } = &mut *self.state();
             while !range.is_empty() {
                 let count = if sieve.expect(0)? { sieve.batch_keys() / 2 } else { 1 << 14 };
                 batch.clear_keys();

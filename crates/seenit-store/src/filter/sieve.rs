@@ -47,12 +47,23 @@ pub(super) struct Sieve {
     /// How many batches it has been given, and how many of those are confirmed.
     staged: u64,
     confirmed: u64,
+    /// Working space, which is too large to ask the system for at each batch.
+    left: Left,
 }
 
 impl Sieve {
     /// A sieve with no layers yet.
     pub fn bare(spec: FilterSpec, window: Option<Duration>, latest: u64, means: Means) -> Self {
-        Self { spec, window, latest, layers: Vec::new(), means, staged: 0, confirmed: 0 }
+        Self {
+            spec,
+            window,
+            latest,
+            layers: Vec::new(),
+            means,
+            staged: 0,
+            confirmed: 0,
+            left: Left::default(),
+        }
     }
 
     pub fn new(spec: FilterSpec, window: Option<Duration>, means: Means) -> Result<Self> {
@@ -139,19 +150,28 @@ impl Sieve {
         {
             only.slice = self.latest;
         }
+        let mut left = std::mem::take(&mut self.left);
         for (hashes, absent) in hashes.chunks(MOST_KEYS).zip(absent.chunks_mut(MOST_KEYS)) {
-            let mut left = Left { hashes: hashes.into(), rows: (0..hashes.len() as u32).collect() };
-            let open = usize::from(adds && self.current().is_some());
-            let mut answers = vec![false; hashes.len()];
-            for layer in self.layers.iter().rev().skip(open) {
-                left.sift(layer, &mut answers)?;
+            if let [only] = &mut self.layers[..] {
+                if !adds {
+                    only.test(hashes, absent)?;
+                    absent.iter_mut().for_each(|found| *found = !*found);
+                    continue;
+                } else if only.slice == self.latest && only.room() >= hashes.len() as u64 {
+                    only.insert(self.staged, hashes, absent)?;
+                    continue;
+                }
             }
+            left.start_with(hashes);
+            let open = usize::from(adds && self.current().is_some());
+            self.layers.iter().rev().skip(open).try_for_each(|layer| left.sift(layer))?;
             if adds {
-                self.insert(left, &mut answers, absent)?;
+                self.insert(&mut left, absent)?;
             } else {
                 left.rows.iter().for_each(|&row| absent[row as usize] = true);
             }
         }
+        self.left = left;
         Ok(())
     }
 
@@ -160,21 +180,21 @@ impl Sieve {
         self.layers.last_mut().filter(|layer| layer.slice == self.latest)
     }
 
-    fn insert(&mut self, mut left: Left, answers: &mut [bool], new: &mut [bool]) -> Result<()> {
+    fn insert(&mut self, left: &mut Left, new: &mut [bool]) -> Result<()> {
         let batch = self.staged;
         while !left.rows.is_empty() {
             if let Some(layer) = self.current() {
                 // A layer that fills up must still answer for the rest of the batch.
                 if left.rows.len() as u64 > layer.room() {
-                    left.sift(layer, answers)?;
+                    left.sift(layer)?;
                 }
                 let count = layer.room().min(left.rows.len() as u64) as usize;
                 if count > 0 {
-                    layer.insert(batch, &left.hashes[..count], &mut answers[..count])?;
+                    layer.insert(batch, &left.hashes[..count], &mut left.answers[..count])?;
                     left.hashes.drain(..count);
                     left.rows
                         .drain(..count)
-                        .zip(&*answers)
+                        .zip(&left.answers)
                         .for_each(|(row, &is)| new[row as usize] = is);
                 }
                 if count > 0 || left.rows.is_empty() {
@@ -188,9 +208,13 @@ impl Sieve {
     }
 
     /// Keeps the keys of so many of the oldest staged batches, or of all if there are fewer.
-    pub fn confirm(&mut self, batches: u64) -> Result<()> {
+    pub fn confirm(&mut self, batches: u64) {
         self.confirmed = self.staged.min(self.confirmed + batches);
         self.layers.iter_mut().for_each(|layer| layer.confirm(self.confirmed));
+    }
+
+    /// Moves the confirmed marks to temporary files, if they take too much memory.
+    pub fn relieve(&mut self) -> Result<()> {
         // Merging the lists takes as much again, and half that to sort them.
         let held: u64 = self.layers.iter().map(Layer::held_bytes).sum();
         if held > self.means.working_bytes as u64 / 8 {
@@ -204,7 +228,8 @@ impl Sieve {
         absent.resize(hashes.len(), false);
         self.expect(hashes.len())?;
         self.judge(hashes, adds, absent)?;
-        self.confirm(1)?;
+        self.confirm(1);
+        self.relieve()?;
         Ok(absent.iter().map(|&is| u64::from(is)).sum())
     }
 
@@ -218,22 +243,41 @@ impl Sieve {
 }
 
 /// The keys of a batch that no layer has matched yet, in order.
+#[derive(Default)]
 struct Left {
     hashes: Vec<u64>,
     rows: Vec<u32>,
+    answers: Vec<bool>,
 }
 
 impl Left {
+    fn start_with(&mut self, hashes: &[u64]) {
+        hashes.clone_into(&mut self.hashes);
+        self.rows.clear();
+        self.rows.extend(0..hashes.len() as u32);
+        self.answers.resize(hashes.len(), false);
+    }
+
     /// Drops the keys that test present in a layer.
-    fn sift(&mut self, layer: &Layer, found: &mut [bool]) -> Result<()> {
-        let Left { hashes, rows } = self;
-        let found = &mut found[..rows.len()];
+    fn sift(&mut self, layer: &Layer) -> Result<()> {
+        let Left { hashes, rows, answers } = self;
+        let found = &mut answers[..rows.len()];
         layer.test(hashes, found)?;
-        let Some(first) = found.iter().position(|&found| found) else { return Ok(()) };
-        let mut kept = first;
-        for at in first..rows.len() {
+        let (mut kept, mut next) = (0, 0);
+        if found.iter().map(|&found| u32::from(found)).sum::<u32>() as usize * 32 < found.len() {
+            // Few are found in most layers, and the stretches between them move whole.
+            for end in memchr::memchr_iter(1, bytemuck::cast_slice(found)) {
+                hashes.copy_within(next..end, kept);
+                rows.copy_within(next..end, kept);
+                (kept, next) = (kept + end - next, end + 1);
+            }
+            hashes.drain(kept..next);
+            rows.drain(kept..next);
+            return Ok(());
+        }
+        for (at, &found) in found.iter().enumerate() {
             (hashes[kept], rows[kept]) = (hashes[at], rows[at]);
-            kept += usize::from(!found[at]);
+            kept += usize::from(!found);
         }
         hashes.truncate(kept);
         rows.truncate(kept);

@@ -59,7 +59,9 @@ fn united_layer(sieves: &[Sieve], target: Option<&Editor>) -> Result<Layer> {
     }
     let (mut plan, mut theirs) = (outline.layers[0], Vec::new());
     let mut census = Census::new(&plan);
-    let mut scans: Vec<_> = sieves.iter().map(|sieve| sieve.layers[0].scan(u64::MAX)).collect();
+    // Reading ahead takes a buffer for each table, which adds up over a year of daily filters.
+    let visits = if sieves.len() <= 16 { u64::MAX } else { 0 };
+    let mut scans: Vec<_> = sieves.iter().map(|sieve| sieve.layers[0].scan(visits)).collect();
     let fill = |first, union: &mut [Block]| {
         scans[0].fill(first, union)?;
         theirs.resize(union.len(), bytemuck::Zeroable::zeroed());

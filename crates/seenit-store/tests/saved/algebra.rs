@@ -32,7 +32,13 @@ fn results_match_the_model() {
         },
     );
     let result = folder.path().join("result");
-    for order in [&[0, 1][..], &[1, 0], &[2, 0, 1], &[0, 0]] {
+    for order in [
+        &[0, 1][..],
+        &[1, 0],
+        &[2, 0, 1],
+        &[0, 0],
+        &[0, 1, 1, 1, 1, 1, 1, 1, 1, 1, 2, 1, 1, 1, 1, 1, 1],
+    ] {
         for operation in [Operation::Union, Operation::Intersect, Operation::Diff] {
             let models = order.iter().map(|&set| sets[set].1.clone());
             let expected: BTreeSet<String> = (models.reduce(|a, b| match operation {
