@@ -8,7 +8,7 @@ use std::sync::{Mutex, MutexGuard};
 
 use seenit::{Hand, KeyBatch, KeySet, Memory, Splitter};
 
-use crate::late::judge_pile;
+use crate::late::{THREAD_BYTES, judge_pile};
 use crate::pile::Piles;
 use crate::{Late, Ledger, Result, Scratch, TapeReader, Verdict};
 
@@ -145,6 +145,6 @@ impl Ledger for CappedSet {
 
     /// This ends the set: its keys are dropped to make room.
     fn settle(&self) -> Result<Late> {
-        Late::judge(self.take_piles()?, &self.limits, judge_pile)
+        Late::judge(self.take_piles()?, &self.limits, THREAD_BYTES, judge_pile)
     }
 }

@@ -12,7 +12,7 @@ use crate::{CappedSet, Ledger, Limits, MOST_KEY_BYTES, Result, TapeReader, Verdi
 /// A thread that judges a pile holds a batch, which may end in the longest key...
 const BATCH_BYTES: usize = MOST_KEY_BYTES + (2 << 20);
 /// ...and a set, which must have room for that key too.
-const THREAD_BYTES: usize = 48 << 20;
+pub(crate) const THREAD_BYTES: usize = 48 << 20;
 
 /// The verdicts that had to wait for the end of the input.
 #[derive(Clone, Default)]
@@ -48,16 +48,17 @@ impl Late {
         Late { verdicts: vec![Some(verdicts)], new_keys }
     }
 
-    /// Runs `judge_pile` on each pile, on as many threads as memory allows.
+    /// Runs `judge_pile` on each pile, on as many threads as have `thread_bytes` of memory.
     pub(crate) fn judge(
         piles: Vec<(usize, TapeReader)>,
         limits: &Limits,
+        thread_bytes: usize,
         judge_pile: impl Fn(TapeReader, &Limits) -> Result<(TapeReader, u64)> + Sync,
     ) -> Result<Late> {
         if piles.is_empty() {
             return Ok(Late::default());
         }
-        let threads = (limits.settling_bytes / THREAD_BYTES).clamp(1, limits.threads.max(1));
+        let threads = (limits.settling_bytes / thread_bytes).clamp(1, limits.threads.max(1));
         let share = limits.settling_bytes / threads;
         let staging_bytes = share.saturating_sub(BATCH_BYTES).max(share / 2);
         let each = Limits { staging_bytes, settling_bytes: share, threads: 1, ..limits.clone() };

@@ -93,8 +93,14 @@ impl Lane {
     }
 
     pub fn forget_changes(&mut self) {
-        self.changed.clear();
+        self.take_changes();
+    }
+
+    /// Forgets them too, and leaves freeing their memory to the caller.
+    pub fn take_changes(&mut self) -> KeySet {
         self.long = LongKeys::default();
+        let empty = KeySet::with_seed_in(self.changed.seed(), self.changed.ints().memory());
+        std::mem::replace(&mut self.changed, empty)
     }
 
     /// The verdict of a key that is too long for a leaf. It takes no memory, so it is never late.

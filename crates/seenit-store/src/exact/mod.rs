@@ -18,12 +18,13 @@ use std::ops::{ControlFlow, RangeInclusive};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard};
+use std::thread;
 
 pub use capped_window::CappedWindow;
 pub(crate) use combine::combine;
 use lane::{Lane, Overflow, changing_verdict, judge_against};
 use runs::{Runs, Search, far_text};
-use seenit::{Hand, Key, KeyBatch, Memory, Splitter};
+use seenit::{Hand, Key, KeyBatch, KeySet, Memory, Splitter};
 use writer::Writer;
 
 use crate::file::Stored;
@@ -39,6 +40,9 @@ use crate::{
 
 /// What a thread needs to search the file, or to merge runs and build a segment.
 const THREAD_BYTES: usize = 2 << 20;
+
+/// What a thread needs to judge a pile, which has no key too long for a leaf.
+const PILE_THREAD_BYTES: usize = 10 * LONGEST_NEAR;
 
 pub(crate) struct ExactSet {
     path: PathBuf,
@@ -270,7 +274,7 @@ impl Ledger for ExactSet {
         let mut limits = self.options.limits.clone();
         let left = limits.settling_bytes.saturating_sub(self.shares.images);
         limits.settling_bytes = left.max(limits.settling_bytes / 4);
-        let late = Late::judge(piles, &limits, |pile, limits| {
+        let late = Late::judge(piles, &limits, PILE_THREAD_BYTES, |pile, limits| {
             judge_against(&saved, slice, self.access, pile, limits)
         })?;
         self.changes.with(|changes| {
@@ -345,8 +349,17 @@ impl Ledger for ExactSet {
         self.changes.with(|Changes { writer, .. }| {
             // The memory of the changed keys is better spent on sorting and writing them.
             let mut idle = (when == Commit::Last).then(|| self.idle_lanes()).flatten();
-            idle.iter_mut().flatten().for_each(|lane| lane.forget_changes());
-            writer.flush()?;
+            let changed = idle.iter_mut().flatten().map(|lane| lane.take_changes());
+            let changed: Vec<_> = changed.collect();
+            thread::scope(|scope| {
+                // Giving much back takes a while, and sorting starts on one thread.
+                if changed.iter().map(KeySet::memory_bytes).sum::<usize>() > 32 << 20 {
+                    scope.spawn(|| drop(changed));
+                } else {
+                    drop(changed);
+                }
+                writer.flush()
+            })?;
             check_shrinkage(&self.path, self.old_keys, writer.runs.len(0))?;
             writer.commit(when)?;
             if let Some(lanes) = idle {

@@ -5,7 +5,7 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-use seenit::cpu::Cpu;
+use seenit::cpu::{Cpu, prefetch};
 use seenit::{Key, KeyBatch, Memory};
 
 use super::image::Image;
@@ -170,6 +170,12 @@ impl Finder {
                 queries.split_at(queries.partition_point(|(_, query)| in_leaf(query)));
             let leaf = Leaves { segment, index, numbers: next - 1..next };
             self.strain += u64::from(wants_image && cached.image.get().is_none());
+            for (_, query) in here {
+                if let Key::Bytes(text) = batch.key(query.row) {
+                    prefetch(text.as_ptr());
+                    prefetch(text.as_ptr_range().end);
+                }
+            }
             if here.len() <= FEW_SEEKS {
                 let leaf = tree.volume.read_block(leaf.extent(), &mut self.piece.bytes)?;
                 for &(_, Query { place, row }) in here {
