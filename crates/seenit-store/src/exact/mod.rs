@@ -78,8 +78,10 @@ impl Shares {
         let all = if may_be_late { limits.bytes_beside_piles() } else { limits.staging_bytes };
         let all = all.saturating_sub(limits.threads * THREAD_BYTES).max(all / 2);
         let saved_bytes: u64 = saved.list.iter().map(|run| run.bytes()).sum();
-        // An image is up to seven times its segment, for the sparsest integers.
-        let useful = if may_be_late { saved_bytes.saturating_mul(8) as usize } else { usize::MAX };
+        // An image is up to eight times its segment, for the sparsest integers, and memory comes in
+        // whole pages.
+        let ample = saved_bytes.saturating_mul(10).saturating_add(1 << 20) as usize;
+        let useful = if may_be_late { ample } else { usize::MAX };
         match access {
             Access::Read => Self { images: useful.min(all), changed: 0, journal: 0 },
             _ => {

@@ -153,6 +153,9 @@ impl Finder {
             self.load(tree, queries[0].0)?;
         }
 
+        // An image that another thread is loading is not refused.
+        let is_refused =
+            wants_image && (cached.sketch.get().is_some() || !cached.claimed.load(Relaxed));
         let read_index;
         let index = match cached.sketch.get() {
             Some(sketch) => &sketch.index[..],
@@ -169,7 +172,7 @@ impl Finder {
             (here, queries) =
                 queries.split_at(queries.partition_point(|(_, query)| in_leaf(query)));
             let leaf = Leaves { segment, index, numbers: next - 1..next };
-            self.strain += u64::from(wants_image && cached.image.get().is_none());
+            self.strain += u64::from(is_refused);
             for (_, query) in here {
                 if let Key::Bytes(text) = batch.key(query.row) {
                     prefetch(text.as_ptr());

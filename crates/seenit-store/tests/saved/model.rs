@@ -108,6 +108,22 @@ fn late_verdicts_match_the_model_and_only_the_confirmed_ones_are_saved() {
 }
 
 #[test]
+fn a_tiny_set_that_is_asked_often_never_gives_a_late_verdict() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, keys) = (folder.path().join("set"), ["7".to_owned(), "a".into()]);
+    apply(&path, Access::Add, &Options::default(), &keys);
+    for access in [Access::Read, Access::Add, Access::Remove] {
+        let options = Options { pace: Pace::Finite, ..Options::default() };
+        let set = SetFile::new(&path).open(access, &options).unwrap();
+        for _ in 0..100 {
+            let (batch, verdicts) = stage(&*set, &keys);
+            assert!(!verdicts.iter().any(|verdict| verdict.is_late()), "{access:?}");
+            set.confirm(&batch, &verdicts).unwrap();
+        }
+    }
+}
+
+#[test]
 fn a_staged_key_is_not_saved_before_it_is_confirmed() {
     for rate in [None, Some(1e-9)] {
         let folder = tempfile::tempdir().unwrap();
