@@ -82,7 +82,7 @@ fn a_cluster_is_found_from_any_node_and_its_primaries_share_the_keys() {
             assert!((990..1010).contains(&share), "{share}");
         }
         let other_database = cluster.nodes[0].address("a").replace("/0#", "/1#");
-        machine.fails(&format!("has {other_database} 1"), "", "cluster mode");
+        machine.fails(&format!("has {other_database} 1"), "", "refused to switch database");
     }
 }
 

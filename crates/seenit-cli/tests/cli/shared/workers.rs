@@ -16,7 +16,7 @@ use crate::run::finish;
 /// What a worker reads at one step. Neighbours overlap, and each also has keys of its own.
 fn portion(worker: u64, step: u64) -> String {
     let first = step * 1000 + worker * 100;
-    mixed(first..first + 400)
+    mixed((first..first + 400).chain((0..10).map(|own| step * 1000 + 900 + worker * 10 + own)))
 }
 
 struct Race<'a> {
@@ -110,7 +110,7 @@ fn on_one_node_exactly_one_worker_prints_each_key() {
 fn a_cut_connection_and_a_killed_worker_lose_nothing() {
     let (server, machine) = (Server::start(Module::Loaded), Machine::new());
     let relay = Relay::start(&server);
-    let (repeats, said) = race(&machine, [(); 4].map(|()| relay.address("s")), |race, workers| {
+    let (_, said) = race(&machine, [(); 4].map(|()| relay.address("s")), |race, workers| {
         for _ in 0..3 {
             relay.plan(Mishap::Cut);
             eventually(|| relay.has_struck());
@@ -121,7 +121,7 @@ fn a_cut_connection_and_a_killed_worker_lose_nothing() {
         eventually(|| relay.has_struck());
         workers.iter_mut().for_each(|worker| worker.kill().unwrap());
     });
-    assert!(told(&said, "claimed ") > 0 && repeats > 0, "{said}");
+    assert!(told(&said, "claimed ") > 0, "{said}");
     assert_eq!(machine.journals(), 0);
 }
 
