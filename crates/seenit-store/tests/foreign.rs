@@ -103,7 +103,8 @@ fn the_roaring_crate_reads_our_files_and_we_read_its() {
 #[test]
 fn sets_of_any_format_combine() {
     let (rng, folder) = (&mut SmallRng::seed_from_u64(3), tempfile::tempdir().unwrap());
-    let options = &Options::default();
+    // Room for two files at a time.
+    let options = &Options::within(Limits::new(4 << 20));
     let files = FORMATS.map(|format| ForeignFile::new(folder.path().join(format.name()), format));
     let [a, b, c] = [0, 2, 4].map(|at| {
         let keys = some_keys(rng, Format::Roaring, 30_000);

@@ -22,6 +22,11 @@ use crate::{Error, Info, Operation, Options, Result, Scratch, Settings};
 const KEYS_PER_LOOKUP: u64 = 128;
 const BYTES_PER_LOOKUP: u64 = 4096;
 
+/// The most memory that streaming through one file takes.
+const STREAM_BYTES: usize = 2 << 20;
+/// Few enough for any limit on open files.
+const MOST_STREAMS: usize = 128;
+
 /// The largest key that a format holds.
 pub(super) fn limit(format: Format) -> u64 {
     match format {
@@ -90,6 +95,14 @@ impl IntFile {
             Some(order) => (Layout::Bits(order), None),
         };
         Ok(Self { source, layout, keys: Cell::new(keys), lookups: 0, room, loaded: None })
+    }
+
+    /// The pages, in a file that has no name.
+    pub fn temporary(scratch: &Scratch, pages: Pages) -> Result<Self> {
+        let volume = scratch.volume()?;
+        let place = ForeignFile::new(volume.path(), Format::Roaring64);
+        write(pages, &place, volume.file(), scratch)?;
+        Self::within(Source::new(volume.file(), &place.path)?, place.format, None)
     }
 
     pub fn len(&self) -> Result<u64> {
@@ -227,6 +240,11 @@ pub(super) fn write(
     Ok(keys)
 }
 
+fn combined(operation: Operation, files: &[IntFile]) -> Pages<'_> {
+    let rest = files[1..].iter().map(IntFile::pages);
+    rest.fold(files[0].pages(), |left, right| pages::combine(operation, left, right))
+}
+
 /// Combines the files, saves the result if there is a target, and gives its number of keys.
 pub(super) fn combine(
     operation: Operation,
@@ -234,12 +252,16 @@ pub(super) fn combine(
     target: Option<Replacer>,
     options: &Options,
 ) -> Result<u64> {
-    let open = |from: &ForeignFile| IntFile::within(Source::open(&from.path)?, from.format, None);
-    let files = sources.iter().map(open).collect::<Result<Vec<_>>>()?;
-
-    let pages = files[1..]
-        .iter()
-        .fold(files[0].pages(), |left, right| pages::combine(operation, left, right.pages()));
+    let most_files = (options.limits.staging_bytes / STREAM_BYTES).clamp(2, MOST_STREAMS);
+    let mut files = Vec::new();
+    for source in sources {
+        if files.len() == most_files {
+            let so_far = IntFile::temporary(&options.limits.scratch, combined(operation, &files))?;
+            files = vec![so_far];
+        }
+        files.push(IntFile::within(Source::open(&source.path)?, source.format, None)?);
+    }
+    let pages = combined(operation, &files);
     let Some(mut target) = target else { return pages.map(|page| Ok(page?.lows.len())).sum() };
     let place = target.place.clone();
     // Anything but such a set is left alone.

@@ -3,7 +3,6 @@
 use std::fs::File;
 use std::ops::RangeInclusive;
 
-use seenit::foreign::Format;
 use seenit::{IntSet, Key, KeyBatch, KeyRows, Memory};
 
 use super::ForeignFile;
@@ -11,7 +10,6 @@ use super::int_file::{self, IntFile, judge_ints, limit, unfit};
 use super::open_set::{Changed, Contents};
 use super::pages::{self, Pages};
 use super::replacer::Replacer;
-use super::source::Source;
 use crate::{Access, Operation, Options, Result, Scratch, Settings};
 
 pub(super) struct IntWriter {
@@ -54,19 +52,14 @@ impl IntWriter {
         }
     }
 
-    fn write_temporary(&self, pages: Pages) -> Result<IntFile> {
-        let volume = self.scratch.volume()?;
-        let place = ForeignFile::new(volume.path(), Format::Roaring64);
-        int_file::write(pages, &place, volume.file(), &self.scratch)?;
-        IntFile::within(Source::new(volume.file(), &place.path)?, place.format, None)
-    }
-
     fn keep(&mut self, mut file: IntFile) -> Result<()> {
         while let Some(last) = self.spilled.last()
             && last.len()? <= 2 * file.len()?
         {
-            file =
-                self.write_temporary(pages::combine(Operation::Union, last.pages(), file.pages()))?;
+            file = IntFile::temporary(
+                &self.scratch,
+                pages::combine(Operation::Union, last.pages(), file.pages()),
+            )?;
             self.spilled.pop();
         }
         self.spilled.push(file);
@@ -85,7 +78,8 @@ impl IntWriter {
             match stop {
                 Some(stop) if self.recent.is_empty() => return Err(stop.cause.into()),
                 Some(_) => {
-                    let file = self.write_temporary(pages::of_rising(self.recent.iter()))?;
+                    let file =
+                        IntFile::temporary(&self.scratch, pages::of_rising(self.recent.iter()))?;
                     self.recent.clear();
                     self.keep(file)?;
                 }
@@ -131,11 +125,10 @@ impl Changed for IntWriter {
         } else if *range.end() > limit(self.place.format) {
             return Err(unfit(&self.place, Key::Int(*range.end())));
         }
-        let new = self.write_temporary(pages::combine(
-            Operation::Diff,
-            pages::of_range(range),
-            self.pages(),
-        ))?;
+        let new = IntFile::temporary(
+            &self.scratch,
+            pages::combine(Operation::Diff, pages::of_range(range), self.pages()),
+        )?;
         let added = new.len()?;
         self.keep(new).map(|()| added)
     }

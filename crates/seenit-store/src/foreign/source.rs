@@ -64,6 +64,7 @@ impl Source {
     pub fn refusal(&self, format: Format, why: impl Display) -> Error {
         let why = match identify(self, format) {
             Some(what) => format!("this is not a {} file, but {what}", format.name()),
+            None if self.len == 0 => format!("this is not a {} file: it is empty", format.name()),
             None => format!("this is not a whole {} file: {why}", format.name()),
         };
         Error::unsuited(&self.path, why)

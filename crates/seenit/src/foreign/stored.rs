@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use base64::engine::general_purpose::{STANDARD, URL_SAFE};
 use base64::read::DecoderReader;
 use base64::write::EncoderWriter;
-use jiter::{Jiter, JiterError, NumberInt};
+use jiter::{Jiter, JiterError, JiterErrorType, NumberInt};
 
 use super::classic::count_ones;
 use super::framing::{Wrapper, without_mark};
@@ -102,8 +102,15 @@ impl ClassicBloom {
         // The parser copies a string that has escapes.
         let copied = memchr::memchr(b'\\', text).map_or(0, |_| 2 * text.len());
         let _room = Buffer::<u8>::zeroed(copied, memory).map_err(Error::into_io)?;
-        let not_go = Error::Undecodable("it is not a whole JSON object with the fields m, k and b");
-        let (bits, hashes, bit_set) = json_fields(text).ok().flatten().ok_or(not_go.into_io())?;
+        let fields = json_fields(text).map_err(|error| match error.error_type {
+            JiterErrorType::WrongType { .. } => {
+                "in its JSON, m and k must be plain whole numbers and b a string"
+            }
+            JiterErrorType::JsonError(_) => "its JSON is malformed or cut off",
+        });
+        let fields =
+            fields.and_then(|found| found.ok_or("its JSON must have just the fields m, k and b"));
+        let (bits, hashes, bit_set) = fields.map_err(|why| Error::Undecodable(why).into_io())?;
         let mut parser = Jiter::new(bit_set);
         let base64 = parser.next_str().map_err(|_| NOT_BASE64.into_io())?.as_bytes();
         let is_url_safe = memchr::memchr2(b'+', b'/', base64).is_none();
