@@ -8,14 +8,14 @@ use seenit_store::{Limits, Scratch};
 
 use crate::flags::ResourceFlags;
 use crate::records::MOST_RECORD_BYTES;
-use crate::system;
+use crate::{gzip, system};
 
 const MIB: usize = 1 << 20;
 pub const LEAST_MEMORY: u64 = 64 << 20;
 /// Code, stacks and small allocations.
 const PROGRAM_BYTES: usize = 7 * MIB;
-/// What compresses the output of `-o`.
-const PACKER_BYTES: usize = 3 * MIB;
+/// What zstd needs to compress the output of `-o`.
+const ZSTD_BYTES: usize = 3 * MIB;
 /// One oversized chunk is in flight at a time: its record, and some that came with it.
 const LONG_RECORD_BYTES: usize = MOST_RECORD_BYTES + 2 * MIB;
 /// A chunk needs up to this many times its size: 20 to list a blank line, and half of the 64 that
@@ -77,7 +77,7 @@ impl Budget {
 
     /// What is left for a set while records are being read.
     pub fn set_bytes(&self) -> usize {
-        let fixed = PROGRAM_BYTES + PACKER_BYTES + LONG_RECORD_BYTES;
+        let fixed = PROGRAM_BYTES + self.packer_bytes() + LONG_RECORD_BYTES;
         (self.cap - fixed - self.chunk_overhead()).saturating_sub(self.reserved)
     }
 
@@ -85,10 +85,14 @@ impl Budget {
         Limits {
             staging_bytes: self.set_bytes(),
             // The allocator may keep what the ordinary chunks had.
-            settling_bytes: self.cap - PROGRAM_BYTES - PACKER_BYTES - self.chunk_overhead(),
+            settling_bytes: self.cap - PROGRAM_BYTES - self.packer_bytes() - self.chunk_overhead(),
             threads: self.threads,
             scratch: self.scratch.clone(),
         }
+    }
+
+    fn packer_bytes(&self) -> usize {
+        ZSTD_BYTES.max(self.threads * gzip::BYTES_A_THREAD)
     }
 
     fn chunk_overhead(&self) -> usize {

@@ -4,6 +4,7 @@ mod budget;
 mod commands;
 mod counts;
 mod flags;
+mod gzip;
 mod input;
 mod output;
 mod pack;
@@ -24,7 +25,8 @@ use clap::Parser;
 
 /// Have I seen this key before? Exact de-duplication of billions of keys in little memory.
 #[derive(Parser)]
-#[command(name = "seenit", version)]
+#[command(name = "seenit", version, max_term_width = 120)]
+#[command(before_help = "Example: seenit dedup ids.txt -o unique.txt")]
 struct Cli {
     #[command(subcommand)]
     command: commands::Command,

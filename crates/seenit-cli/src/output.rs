@@ -31,6 +31,8 @@ pub struct Output {
     name: String,
     sink: Sink,
     packer: Option<Packer>,
+    /// How many threads may compress.
+    pub threads: usize,
     /// The bytes given to it so far.
     pub written: u64,
 }
@@ -86,7 +88,7 @@ impl Output {
             widen_pipe(stream);
         }
         let packer = path.and_then(Packer::for_name).transpose().with_context(|| name.clone())?;
-        Ok(Self { name, sink, packer, written: 0 })
+        Ok(Self { name, sink, packer, threads: 1, written: 0 })
     }
 
     /// What is written to as the run goes, unless it is a replacement.
@@ -126,7 +128,7 @@ impl Output {
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
         self.written += bytes.len() as u64;
         let written = match &mut self.packer {
-            Some(packer) => packer.write(bytes, self.sink.writer()),
+            Some(packer) => packer.write(bytes, self.threads, self.sink.writer()),
             None => self.sink.writer().write_all(bytes),
         };
         self.explain(written)

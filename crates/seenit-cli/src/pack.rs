@@ -3,15 +3,14 @@
 use std::io::{self, Write};
 use std::path::Path;
 
-use flate2::Compression;
-use flate2::write::GzEncoder;
+use crate::gzip::Gzip;
 
 /// Compressed bytes are passed on after each piece of this size, so that few are held.
 const PIECE: usize = 256 << 10;
 
 /// One stream from start to end: some readers stop after a first gzip member.
 pub enum Packer {
-    Gzip(Box<GzEncoder<Vec<u8>>>),
+    Gzip(Gzip),
     Zstd(zstd::Encoder<'static, Vec<u8>>),
 }
 
@@ -19,7 +18,7 @@ impl Packer {
     /// The packer for a name that ends in `.gz` or `.zst`.
     pub fn for_name(path: &Path) -> Option<io::Result<Self>> {
         match path.extension()?.to_ascii_lowercase().to_str()? {
-            "gz" => Some(Ok(Self::Gzip(GzEncoder::new(Vec::new(), Compression::default()).into()))),
+            "gz" => Some(Ok(Self::Gzip(Gzip::default()))),
             "zst" => Some(Self::zstd()),
             _ => None,
         }
@@ -33,22 +32,20 @@ impl Packer {
         Ok(Self::Zstd(encoder))
     }
 
-    pub fn write(&mut self, bytes: &[u8], out: &mut dyn Write) -> io::Result<()> {
-        for piece in bytes.chunks(PIECE) {
-            let packed = match self {
-                Self::Gzip(encoder) => encoder.write_all(piece).map(|()| encoder.get_mut())?,
-                Self::Zstd(encoder) => encoder.write_all(piece).map(|()| encoder.get_mut())?,
-            };
-            out.write_all(packed)?;
-            packed.clear();
+    pub fn write(&mut self, bytes: &[u8], threads: usize, out: &mut dyn Write) -> io::Result<()> {
+        match self {
+            Self::Gzip(gzip) => gzip.write(bytes, threads, out),
+            Self::Zstd(encoder) => bytes.chunks(PIECE).try_for_each(|piece| {
+                encoder.write_all(piece)?;
+                out.write_all(encoder.get_mut().drain(..).as_slice())
+            }),
         }
-        Ok(())
     }
 
     pub fn finish(self, out: &mut dyn Write) -> io::Result<()> {
-        out.write_all(&match self {
-            Self::Gzip(encoder) => encoder.finish()?,
-            Self::Zstd(encoder) => encoder.finish()?,
-        })
+        match self {
+            Self::Gzip(gzip) => gzip.finish(out),
+            Self::Zstd(encoder) => out.write_all(&encoder.finish()?),
+        }
     }
 }

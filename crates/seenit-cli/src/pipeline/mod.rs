@@ -144,6 +144,7 @@ impl Pipeline {
                 );
             }
         }
+        output.threads = self.budget.threads;
         Ok(Printer::new(output, wanted, &self.budget.scratch))
     }
 
