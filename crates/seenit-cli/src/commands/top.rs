@@ -1,7 +1,6 @@
 //! `seenit top`.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 use std::io::Write;
 use std::path::PathBuf;
 
@@ -28,8 +27,17 @@ pub struct Top {
     read: ReadFlags,
 }
 
-/// Sorts first for the highest count, and then by key.
-type Rank<'a> = (Reverse<u64>, Key<'a>);
+/// Sorts first for the highest count, and then by key. Between them stands a text's start, which
+/// settles most ties without a look at the text. It is 0 for an integer, since those come first.
+type Rank<'a> = (Reverse<u64>, u64, Key<'a>);
+
+fn rank(key: Key<'_>, count: u64) -> Rank<'_> {
+    let mut start = [0; 8];
+    if let Key::Bytes(text) = key {
+        start.iter_mut().zip(text).for_each(|(start, &byte)| *start = byte);
+    }
+    (Reverse(count), u64::from_be_bytes(start), key)
+}
 
 impl Top {
     pub fn run(self) -> Result<()> {
@@ -46,7 +54,7 @@ impl Top {
         while left > 0 {
             let len = left.min((ranking_bytes / (2 * size_of::<Rank>())) as u64);
             let page = first_ranks(&counted, last, len as usize);
-            for &(Reverse(count), key) in &page {
+            for &(Reverse(count), _, key) in &page {
                 write!(text, "{count}\t")?;
                 key.with_text(|key| self.write_key(key, &mut text, &mut output))?;
             }
@@ -89,15 +97,22 @@ impl Top {
 
 /// The `len` first ranks of those after `last`, in order.
 fn first_ranks<'a>(counted: &'a Counted, last: Option<Rank>, len: usize) -> Vec<Rank<'a>> {
-    let mut best = BinaryHeap::new();
+    let (mut best, mut bar) = (Vec::new(), None::<Rank>);
     counted.for_each(|key, count| {
-        let rank = (Reverse(count), key);
-        if (best.len() < len || Some(&rank) < best.peek()) && Some(rank) > last {
-            if best.len() == len {
-                best.pop();
-            }
+        if bar.is_some_and(|(Reverse(least), ..)| count < least) {
+            return;
+        }
+        let rank = rank(key, count);
+        if bar.is_none_or(|bar| rank < bar) && Some(rank) > last {
             best.push(rank);
+            // Dropping the worse half at once is several times quicker than a heap.
+            if best.len() == 2 * len {
+                bar = Some(*best.select_nth_unstable(len).1);
+                best.truncate(len);
+            }
         }
     });
-    best.into_sorted_vec()
+    best.sort_unstable();
+    best.truncate(len);
+    best
 }

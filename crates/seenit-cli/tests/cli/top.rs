@@ -11,6 +11,9 @@ fn prints_counts_from_the_highest_with_ties_in_order_of_key() {
     assert_eq!(printed(&["top", "-n", "2"], input), b"3\tc\n1\t9\n");
     assert_eq!(printed(&["top", "-z"], b"a\nb\0a\nb\0"), b"2\ta\nb\0");
     assert_eq!(printed(&["top"], b""), b"");
+    let alike = b"long-key-2\nlong-key\n\0\nlong-key-1\nlong\n5\n";
+    let sorted = b"1\t5\n1\t\0\n1\tlong\n1\tlong-key\n1\tlong-key-1\n";
+    assert_eq!(printed(&["top", "--raw", "-n", "5"], alike), sorted);
 }
 
 #[test]
