@@ -38,6 +38,15 @@ pub fn rate(text: &str) -> Result<f64, String> {
     rate.ok_or("expected a rate above 0 and below 1, such as 1%, 0.01 or 1e-6".into())
 }
 
+/// A rate as [`rate`] reads it.
+pub fn show_rate(rate: f64) -> String {
+    match rate {
+        0.0 => "none".into(),
+        ..1e-4 => format!("{rate:e}"),
+        _ => format!("{}%", (rate * 100.0) as f32),
+    }
+}
+
 /// Reads `24h`, `90s` or `1h 30m`.
 pub fn duration(text: &str) -> Result<Duration, String> {
     let duration = humantime::parse_duration(text).ok().filter(|duration| !duration.is_zero());

@@ -6,6 +6,7 @@ use anyhow::Result;
 use seenit_store::{Access, Info as Size, Settings};
 
 use crate::flags::ResourceFlags;
+use crate::quantity::show_rate;
 use crate::saved::{PlaceFlags, locate, open_output, options};
 
 #[derive(clap::Args)]
@@ -57,6 +58,11 @@ fn json(settings: Settings, size: Size) -> String {
     format!("{{{}}}\n", fields.collect::<Vec<_>>().join(","))
 }
 
+/// To three digits.
+fn rounded(rate: f64) -> f64 {
+    format!("{rate:.2e}").parse().unwrap_or(rate)
+}
+
 fn table(settings: Settings, size: Size) -> String {
     let Settings { rate, capacity, window, rules, raw } = settings;
     let flags = [("-i", rules.ignore_case), ("--normalize", rules.normalize), ("--raw", raw)];
@@ -68,8 +74,8 @@ fn table(settings: Settings, size: Size) -> String {
         ("key rules", Some(if flags.is_empty() { "none".into() } else { flags.join(" ") })),
         ("window", window.map(|span| humantime::format_duration(span).to_string())),
         ("capacity", rate.map(|_| capacity.map_or("grows".into(), |keys| keys.to_string()))),
-        ("promised rate", rate.filter(is_known).map(|rate| format!("{rate:.2e}"))),
-        ("current rate", size.current_rate.map(|rate| format!("{rate:.2e}"))),
+        ("promised rate", rate.filter(is_known).map(show_rate)),
+        ("current rate", size.current_rate.map(|rate| show_rate(rounded(rate)))),
     ];
     rows.into_iter().filter_map(|(name, value)| Some(format!("{name:15}{}\n", value?))).collect()
 }

@@ -68,7 +68,7 @@ impl Plan {
                 &structure.to_string(),
                 &size,
                 &bits,
-                &show_rate(*rate),
+                &quantity::show_rate(*rate),
                 if *fits { "yes" } else { "no" },
             ])?;
         }
@@ -98,13 +98,17 @@ impl Plan {
         };
         write!(text, "Use the {structure}: {dedup}")?;
         if *rate > 0.0 {
-            write!(text, " --approx {}", show_rate(*rate))?;
+            write!(text, " --approx {}", quantity::show_rate(*rate))?;
         }
         if *structure == Structure::FixedBloom {
             write!(text, " --capacity {}", self.keys)?;
         }
         if *rate > 0.0 && self.approx.is_none() {
-            write!(text, "\nThat drops up to {} of new keys. {on_disk}", show_rate(*rate))?;
+            write!(
+                text,
+                "\nThat drops up to {} of new keys. {on_disk}",
+                quantity::show_rate(*rate)
+            )?;
         }
         writeln!(text)
     }
@@ -116,15 +120,6 @@ fn room_for_a_set(memory: u64) -> Result<u64> {
     let matches = dedup.try_get_matches_from(["dedup", "--memory", &memory.to_string()])?;
     let pipeline = Pipeline::new(&ReadFlags::from_arg_matches(&matches)?)?;
     Ok(pipeline.budget().set_bytes() as u64 / 4096 * 4096)
-}
-
-/// As `--approx` reads it.
-fn show_rate(rate: f64) -> String {
-    match rate {
-        0.0 => "none".into(),
-        ..1e-4 => format!("{rate:e}"),
-        _ => format!("{}%", (rate * 100.0) as f32),
-    }
 }
 
 /// As `--memory` reads it, without rounding.

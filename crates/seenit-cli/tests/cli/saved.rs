@@ -101,7 +101,7 @@ fn every_kind_of_set_remembers_between_runs() {
             json.starts_with(&format!("{{\"kind\":\"{kind}\",\"keys\":10,\"bytes\":{bytes},")),
             "{json}"
         );
-        assert_eq!(folder.printed("info s", "").contains("promised rate  1.00e-9"), yes != "yes\n");
+        assert_eq!(folder.printed("info s", "").contains("promised rate  1e-9"), yes != "yes\n");
 
         folder.printed("rebuild s", "1\n2\n3\n4\n5\n");
         assert_eq!(folder.printed("filter s", "7\n5\n"), "5\n");
