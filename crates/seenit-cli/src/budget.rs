@@ -8,7 +8,8 @@ use seenit_store::{Limits, Scratch};
 
 use crate::flags::ResourceFlags;
 use crate::records::MOST_RECORD_BYTES;
-use crate::{gzip, system};
+use crate::streams::gzip;
+use crate::system;
 
 const MIB: usize = 1 << 20;
 pub const LEAST_MEMORY: u64 = 64 << 20;

@@ -2,26 +2,19 @@
 
 mod budget;
 mod commands;
-mod counts;
 mod flags;
-mod gzip;
-mod input;
-mod output;
-mod pack;
-mod passwords;
 mod pipeline;
-mod quantity;
 mod records;
 mod report;
-mod saved;
-mod server_set;
 mod sets;
+mod streams;
 mod system;
-mod unpack;
 
 use std::process::ExitCode;
 
 use clap::Parser;
+use report::passwords;
+use streams::output;
 
 /// Have I seen this key before? Exact de-duplication of billions of keys in little memory.
 #[derive(Parser)]

@@ -24,34 +24,28 @@
 #![forbid(unsafe_code)]
 
 mod algebra;
-mod capped;
 mod error;
 mod exact;
 mod file;
 mod filter;
 pub mod foreign;
-mod late;
 mod ledger;
-mod pile;
+mod overflow;
 mod set;
 mod set_file;
 mod settings;
 mod sort;
-mod tape;
 mod tree;
 mod window;
 
-pub use capped::{CappedSet, Limits, MOST_KEY_BYTES};
 pub use error::{Error, Result};
 pub use exact::CappedWindow;
 pub use file::link_target;
 pub use foreign::ForeignFile;
-pub use late::Late;
 pub use ledger::{Commit, Ledger, Verdict};
-pub use set::{
-    Access, Info, MOST_SAVED_KEY_BYTES, Operation, Options, Pace, Place, Set, check_range,
-    check_shrinkage,
-};
+pub use overflow::capped::{CappedSet, Limits, MOST_KEY_BYTES};
+pub use overflow::late::Late;
+pub use overflow::tape::{Scratch, TapeReader, TapeWriter};
+pub use set::{Access, Info, Operation, Options, Pace, Place, Set, check_range, check_shrinkage};
 pub use set_file::SetFile;
 pub use settings::Settings;
-pub use tape::{Scratch, TapeReader, TapeWriter};

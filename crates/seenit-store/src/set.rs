@@ -12,9 +12,6 @@ use seenit::{AsKey, Key, KeyBatch, KeyRules};
 
 use crate::{Commit, Error, Ledger, Limits, Result, Settings, Verdict};
 
-/// The longest key that a set on a server takes. One in a file takes [`MOST_KEY_BYTES`](crate::MOST_KEY_BYTES).
-pub const MOST_SAVED_KEY_BYTES: usize = 1 << 20;
-
 /// What staging a key does to a set. The verdict is always [`Verdict::NEW`] if the key was absent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {

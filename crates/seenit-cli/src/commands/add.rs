@@ -7,9 +7,9 @@ use anyhow::Result;
 use seenit_store::{Access, Commit};
 
 use crate::flags::ReadFlags;
-use crate::quantity;
-use crate::saved::{OverfillFlag, PlaceFlags, Request};
-use crate::sets::SetFlags;
+use crate::flags::quantity;
+use crate::sets::saved::{OverfillFlag, PlaceFlags, Request};
+use crate::sets::transient::SetFlags;
 
 #[derive(clap::Args)]
 pub struct Add {

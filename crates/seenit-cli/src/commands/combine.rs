@@ -6,10 +6,10 @@ use anyhow::Result;
 use seenit_store::{Operation, Options, Place};
 
 use crate::flags::ResourceFlags;
-use crate::output::Output;
 use crate::report::Report;
-use crate::saved::{OverfillFlag, PlaceFlags, locate, options};
-use crate::server_set::combine;
+use crate::sets::saved::{OverfillFlag, PlaceFlags, locate, options};
+use crate::sets::server::combine;
+use crate::streams::output::Output;
 
 #[derive(clap::Args)]
 pub struct Combine {

@@ -5,7 +5,7 @@ use clap::CommandFactory;
 use clap_complete::Shell;
 
 use crate::Cli;
-use crate::output::Output;
+use crate::streams::output::Output;
 
 #[derive(clap::Args)]
 pub struct Completions {

@@ -8,9 +8,9 @@ use seenit_store::{Access, Operation, Options, Pace, Place, Set, Settings};
 
 use crate::flags::ResourceFlags;
 use crate::report::Report;
-use crate::saved::{OverfillFlag, PlaceFlags, locate, options};
-use crate::server_set::combine;
-use crate::sets::SetFlags;
+use crate::sets::saved::{OverfillFlag, PlaceFlags, locate, options};
+use crate::sets::server::combine;
+use crate::sets::transient::SetFlags;
 
 #[derive(clap::Args)]
 pub struct Convert {

@@ -6,8 +6,8 @@ use anyhow::Result;
 use seenit_store::CappedSet;
 
 use crate::flags::ReadFlags;
-use crate::output::Output;
 use crate::pipeline::Pipeline;
+use crate::streams::output::Output;
 
 #[derive(clap::Args)]
 pub struct Count {

@@ -6,10 +6,10 @@ use anyhow::{Result, bail, ensure};
 use seenit_store::{Access, Verdict};
 
 use crate::flags::ReadFlags;
-use crate::output::{Output, names_stdout};
 use crate::pipeline::{Pipeline, Tally};
-use crate::saved::{OverfillFlag, PlaceFlags, Request, open_output};
-use crate::sets::SetFlags;
+use crate::sets::saved::{OverfillFlag, PlaceFlags, Request, open_output};
+use crate::sets::transient::SetFlags;
+use crate::streams::output::{Output, names_stdout};
 
 #[derive(clap::Args)]
 pub struct Dedup {

@@ -6,7 +6,7 @@ use anyhow::Result;
 use seenit_store::{Access, Settings, Verdict};
 
 use crate::flags::ReadFlags;
-use crate::saved::{PlaceFlags, Request, open_output};
+use crate::sets::saved::{PlaceFlags, Request, open_output};
 
 #[derive(clap::Args)]
 pub struct Filter {

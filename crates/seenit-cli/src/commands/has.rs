@@ -11,9 +11,9 @@ use seenit::foreign::Format;
 use seenit_store::{Access, Options, Settings};
 
 use crate::flags::ResourceFlags;
-use crate::output::ClosedPipe;
 use crate::records::line_key;
-use crate::saved::{PlaceFlags, locate, open_output, options};
+use crate::sets::saved::{PlaceFlags, locate, open_output, options};
+use crate::streams::output::ClosedPipe;
 
 #[derive(clap::Args)]
 pub struct Has {

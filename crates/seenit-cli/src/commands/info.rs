@@ -6,8 +6,8 @@ use anyhow::Result;
 use seenit_store::{Access, Info as Size, Settings};
 
 use crate::flags::ResourceFlags;
-use crate::quantity::show_rate;
-use crate::saved::{PlaceFlags, locate, open_output, options};
+use crate::flags::quantity::show_rate;
+use crate::sets::saved::{PlaceFlags, locate, open_output, options};
 
 #[derive(clap::Args)]
 pub struct Info {

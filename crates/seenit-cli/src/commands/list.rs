@@ -9,7 +9,7 @@ use seenit_store::Access;
 
 use crate::flags::ResourceFlags;
 use crate::report::{Report, say};
-use crate::saved::{PlaceFlags, locate, open_output, options};
+use crate::sets::saved::{PlaceFlags, locate, open_output, options};
 
 /// Keys are written in pieces of about this size.
 const PIECE: usize = 256 << 10;

@@ -7,11 +7,11 @@ use clap::{Args, FromArgMatches};
 use indicatif::HumanBytes;
 use seenit::plan::{Choice, Structure, Workload};
 
+use crate::flags::quantity;
 use crate::flags::{self, ReadFlags};
-use crate::output::Output;
 use crate::pipeline::Pipeline;
-use crate::quantity;
-use crate::sets::FIRST_CAPACITY;
+use crate::sets::transient::FIRST_CAPACITY;
+use crate::streams::output::Output;
 
 #[derive(clap::Args)]
 pub struct Plan {

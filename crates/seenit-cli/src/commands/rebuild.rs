@@ -6,8 +6,8 @@ use anyhow::Result;
 use seenit_store::Access;
 
 use crate::flags::ReadFlags;
-use crate::saved::{PlaceFlags, Request};
-use crate::sets::SetFlags;
+use crate::sets::saved::{PlaceFlags, Request};
+use crate::sets::transient::SetFlags;
 
 #[derive(clap::Args)]
 pub struct Rebuild {

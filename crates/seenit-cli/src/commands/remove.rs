@@ -6,7 +6,7 @@ use anyhow::Result;
 use seenit_store::{Access, Settings};
 
 use crate::flags::ReadFlags;
-use crate::saved::{PlaceFlags, Request};
+use crate::sets::saved::{PlaceFlags, Request};
 
 #[derive(clap::Args)]
 pub struct Remove {

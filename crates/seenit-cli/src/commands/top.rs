@@ -7,11 +7,12 @@ use std::path::PathBuf;
 use anyhow::Result;
 use seenit::Key;
 
-use crate::counts::{Counted, Counts};
 use crate::flags::ReadFlags;
-use crate::output::Output;
+use crate::flags::quantity;
 use crate::pipeline::Pipeline;
-use crate::{quantity, report};
+use crate::report;
+use crate::sets::counts::{Counted, Counts};
+use crate::streams::output::Output;
 
 #[derive(clap::Args)]
 pub struct Top {

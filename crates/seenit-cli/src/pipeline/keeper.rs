@@ -12,8 +12,8 @@ use rustix::io::ioctl_fionread;
 use seenit::KeyBatch;
 use seenit_store::{Commit, Ledger, Verdict};
 
-use crate::output::ClosedPipe;
 use crate::report::say;
+use crate::streams::output::ClosedPipe;
 use crate::system;
 
 /// How long a live stream's keys wait. That leaves the commit half of the promised second.

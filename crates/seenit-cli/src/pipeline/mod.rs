@@ -17,10 +17,10 @@ use seenit_store::{Access, Ledger, Set, Verdict};
 
 use crate::budget::Budget;
 use crate::flags::{ReadFlags, RecordFlags};
-use crate::input::{Feed, Input};
-use crate::output::Output;
 use crate::records::{Fault, Format, Notes, Origin, Reader};
 use crate::report::Report;
+use crate::streams::input::{Feed, Input};
+use crate::streams::output::Output;
 
 /// What a run counted.
 #[derive(Default)]

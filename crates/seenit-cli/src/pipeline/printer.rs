@@ -6,8 +6,8 @@ use anyhow::Result;
 use seenit_store::{Late, Scratch, TapeWriter, Verdict};
 
 use super::chunk::Chunk;
-use crate::output::Output;
 use crate::records::Content;
+use crate::streams::output::Output;
 
 /// Held records are written out in pieces of about this size.
 const PIECE: usize = 256 << 10;

@@ -11,8 +11,8 @@ use super::table::{self, Table};
 use super::{Fault, Lines, MOST_RECORD_BYTES};
 use crate::budget::Budget;
 use crate::flags::{FormatName, RecordFlags};
-use crate::input::Input;
-use crate::unpack::Unpacking;
+use crate::streams::input::Input;
+use crate::streams::unpack::Unpacking;
 
 /// What a regular expression may keep of its lazily built automaton, each way, on each thread.
 const PATTERN_CACHE_BYTES: usize = 512 << 10;

@@ -7,8 +7,8 @@ use super::format::Opening;
 use super::lines::FirstEnd;
 use super::table::Progress;
 use super::{Content, Fault, Format, MOST_RECORD_BYTES, Origin, Records, Shape};
-use crate::input::{Feed, Input};
-use crate::unpack::{FIRST_READ, Stream, read_some};
+use crate::streams::input::{Feed, Input};
+use crate::streams::unpack::{FIRST_READ, Stream, read_some};
 
 /// The encoding of an input's keys is judged by this much of it.
 const EARLY_BYTES: usize = 64 << 10;

@@ -4,8 +4,8 @@ use seenit::{Hand, Key, KeyBatch, KeySet};
 
 use super::long::LongKeys;
 use super::runs::{Runs, Search, far_text};
-use crate::late::judge_pile;
-use crate::pile::{Piles, read_keys, write_key};
+use crate::overflow::late::judge_pile;
+use crate::overflow::pile::{Piles, read_keys, write_key};
 use crate::window::is_live;
 use crate::{Access, Limits, Result, Scratch, TapeReader, Verdict};
 

@@ -28,7 +28,7 @@ use seenit::{Hand, Key, KeyBatch, KeySet, Memory, Splitter};
 use writer::Writer;
 
 use crate::file::Stored;
-use crate::pile::{Piles, read_keys, write_key};
+use crate::overflow::pile::{Piles, read_keys, write_key};
 use crate::set::{check_key_lengths, check_range, check_shrinkage};
 use crate::set_file::{Opening, Writing, lock};
 use crate::tree::LONGEST_NEAR;

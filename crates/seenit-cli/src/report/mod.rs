@@ -1,5 +1,7 @@
 //! Everything that goes to standard error.
 
+pub mod passwords;
+
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};
@@ -7,7 +9,7 @@ use std::time::{Duration, Instant};
 use indicatif::{HumanBytes, HumanCount, ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use crate::flags::ResourceFlags;
-use crate::{passwords, system};
+use crate::system;
 
 /// Work that ends sooner shows no bar.
 const LONG_WORK: Duration = Duration::from_millis(500);

@@ -12,10 +12,10 @@ use seenit_store::{Access, ForeignFile, Options, Pace, Place, Set, SetFile, Sett
 
 use crate::budget::Budget;
 use crate::flags::{ReadFlags, RecordFlags, ResourceFlags};
-use crate::output::Output;
 use crate::pipeline::Pipeline;
 use crate::report::say;
-use crate::server_set::{RedissonPlace, ServerPlace};
+use crate::sets::server::{RedissonPlace, ServerPlace};
+use crate::streams::output::Output;
 
 // What a `SET` argument leaves unsaid.
 #[derive(Clone, Copy, Default, clap::Args)]

@@ -7,10 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use seenit::{Hand, Key, KeyBatch};
 use seenit_redis::{Address, Error, Rebuild};
-use seenit_store::{
-    Access, Commit, Info, Ledger, MOST_SAVED_KEY_BYTES, Result, Set, Settings, Verdict,
-    check_shrinkage,
-};
+use seenit_store::{Access, Commit, Info, Ledger, Result, Set, Settings, Verdict, check_shrinkage};
 
 use super::{ServerPlace, add_range, blame};
 
@@ -44,7 +41,7 @@ impl Refill {
 
 impl Ledger for Refill {
     fn longest_key(&self) -> usize {
-        MOST_SAVED_KEY_BYTES
+        super::MOST_KEY_BYTES
     }
 
     /// The server tells how many keys were new, but not which. Only their number is ever used.

@@ -2,7 +2,7 @@
 
 use seenit::{Key, KeyBatch, Splitter};
 
-use crate::capped::PILES;
+use crate::overflow::capped::PILES;
 use crate::{Result, Scratch, TapeReader, TapeWriter, Verdict};
 
 /// Eight bytes of integer follow.

@@ -5,8 +5,8 @@ use std::thread;
 
 use seenit::KeyBatch;
 
-use crate::capped::PILES;
-use crate::pile::read_keys;
+use crate::overflow::capped::PILES;
+use crate::overflow::pile::read_keys;
 use crate::{CappedSet, Ledger, Limits, MOST_KEY_BYTES, Result, TapeReader, Verdict};
 
 /// A thread that judges a pile holds a batch, which may end in the longest key...

@@ -12,8 +12,8 @@ use atomic_write_file::AtomicWriteFile;
 use rustix::event::{PollFd, PollFlags, poll};
 use seenit_store::link_target;
 
-use crate::input::widen_pipe;
-use crate::pack::Packer;
+use crate::streams::input::widen_pipe;
+use crate::streams::pack::Packer;
 
 /// Whoever read the output has had enough, as `head` does. The run ends quietly.
 #[derive(Debug)]

@@ -10,7 +10,7 @@ use seenit_store::foreign::rules;
 use seenit_store::{Access, Commit, Info, Ledger, Options, Result, Set, Settings, Verdict};
 
 use super::{publish, settings_of, unfit_key};
-use crate::server_set::{add_range, blame};
+use crate::sets::server::{add_range, blame};
 
 /// A new filter that is built here, and appears on the server whole at the commit.
 pub struct Draft {

@@ -11,8 +11,8 @@ use seenit_store::foreign::rules;
 use seenit_store::{Access, Commit, Info, Ledger, Pace, Result, Set, Settings, Verdict};
 
 use super::{settings_of, unfit_key};
-use crate::server_set::add_range;
-use crate::server_set::claims::Claims;
+use crate::sets::server::add_range;
+use crate::sets::server::claims::Claims;
 
 /// The server takes about as long over one key as over sending this many bytes of the filter.
 const BYTES_PER_LOOKUP: u64 = 2048;

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::path::Path;
 
-use crate::gzip::Gzip;
+use crate::streams::gzip::Gzip;
 
 /// Compressed bytes are passed on after each piece of this size, so that few are held.
 const PIECE: usize = 256 << 10;

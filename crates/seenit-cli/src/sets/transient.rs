@@ -10,9 +10,9 @@ use seenit::{
 };
 use seenit_store::{CappedSet, CappedWindow, Ledger, Settings, Verdict};
 
+use crate::flags::quantity;
 use crate::pipeline::Pipeline;
-use crate::quantity;
-use crate::saved::options_within;
+use crate::sets::saved::options_within;
 
 /// A growing filter's first layer, of under 2 MiB. A smaller one would add layers to ask.
 pub const FIRST_CAPACITY: u64 = 1 << 18;

@@ -8,8 +8,8 @@ use std::sync::{Mutex, MutexGuard};
 
 use seenit::{Hand, KeyBatch, KeySet, Memory, Splitter};
 
-use crate::late::{THREAD_BYTES, judge_pile};
-use crate::pile::Piles;
+use crate::overflow::late::{THREAD_BYTES, judge_pile};
+use crate::overflow::pile::Piles;
 use crate::{Late, Ledger, Result, Scratch, TapeReader, Verdict};
 
 /// The longest key that is sure to fit under any cap.

@@ -25,7 +25,10 @@ use seenit_store::{
     Access, Error, Operation, Options, Place, Result, Set, Settings, Verdict, check_range,
 };
 
-use crate::saved::PlaceFlags;
+use crate::sets::saved::PlaceFlags;
+
+/// The longest key that a set on a server takes.
+const MOST_KEY_BYTES: usize = 1 << 20;
 
 /// How many keys go to the server at a time, where they are not a chunk's.
 const BATCH_KEYS: usize = 1 << 15;

@@ -1,5 +1,7 @@
 //! The flags that commands share, and how their values are read.
 
+pub mod quantity;
+
 use std::path::PathBuf;
 
 use encoding_rs::Encoding;

@@ -7,10 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use seenit::{Hand, Key, KeyBatch};
 use seenit_redis::{Action, Conveyor, Journal, RedisSet, SetKey};
-use seenit_store::{
-    Access, Commit, Info, Ledger, MOST_SAVED_KEY_BYTES, Options, Place, Result, Set, Settings,
-    Verdict,
-};
+use seenit_store::{Access, Commit, Info, Ledger, Options, Place, Result, Set, Settings, Verdict};
 
 use super::claims::Claims;
 use super::combine::Workbench;
@@ -75,7 +72,7 @@ impl Ledger for OpenSet {
         } else {
             self.claims.options.limits.staging_bytes / 16
         };
-        room.max(MOST_SAVED_KEY_BYTES)
+        room.max(super::MOST_KEY_BYTES)
     }
 
     fn hold_claims(&self, is_written_to_file: bool) -> Result<bool> {
