@@ -114,7 +114,7 @@ impl<'a> Prepared<'a> {
         let places = &options.places;
         let expected = self.expected(peer.check(self.row))?;
         let scratch = tempfile::tempdir_in(places.data()?)?;
-        let seenit = &places.seenit()?;
+        let seenit = &seenit_bench::binary()?;
         let (output, log) = (scratch.path().join("output"), scratch.path().join("log"));
         let files = Files { seenit, inputs: &self.inputs, output: &output, temp: scratch.path() };
         let mut command = peer.command(program, self.row, &files)?;
@@ -168,7 +168,7 @@ pub fn run(options: &Options) -> Result<()> {
             }
             continue;
         }
-        let mut contenders = vec![(Peer::Seenit, options.places.seenit()?)];
+        let mut contenders = vec![(Peer::Seenit, seenit_bench::binary()?)];
         for &peer in row.peers {
             if !options.only_seenit && chosen(&options.peers, &peer.program()) {
                 match peer.find_on_path() {

@@ -57,7 +57,7 @@ pub fn run(options: &Options) -> Result<()> {
         let (counting, _) = pipe(&input, Command::new("wc").arg("-l").stdout(Stdio::null()))?;
         eprintln!("{kind:?}: wc -l: {:.1} s", counting.seconds);
         let temp = tempfile::tempdir_in(&data)?;
-        let mut seenit = Command::new(options.places.seenit()?);
+        let mut seenit = Command::new(seenit_bench::binary()?);
         seenit.args(["dedup", "-q", "--memory", "1G", "--temp-dir"]).arg(temp.path());
         seenit.stdout(if options.discard { Stdio::null() } else { Stdio::piped() });
         let (ours, found) = pipe(&input, &mut seenit)?;

@@ -15,6 +15,12 @@ pub use records::Layout;
 use shuffle::{Permutation, mix};
 pub use warm::warm_memory;
 
+/// The `seenit` to time, which `bench/run` names.
+pub fn binary() -> anyhow::Result<std::path::PathBuf> {
+    let path = std::env::var_os("SEENIT_BENCH_BINARY");
+    Ok(path.ok_or_else(|| anyhow::anyhow!("run this with bench/run"))?.into())
+}
+
 /// Reads a count such as `5e9`.
 pub fn count(text: &str) -> anyhow::Result<u64> {
     let number: f64 = text.parse()?;

@@ -1,6 +1,7 @@
 //! Races the `seenit` command against its peers, and checks every answer.
 
 mod answer;
+mod chart;
 mod compare;
 mod headline;
 mod peers;
@@ -31,6 +32,8 @@ enum Command {
     Compare(compare::Options),
     /// Pipes billions of keys through `seenit dedup --memory 1G`
     Headline(headline::Options),
+    /// Draws the table of a page like docs/performance.md as SVG, on standard output
+    Chart { page: PathBuf },
     /// Writes an input to standard output
     Generate {
         kind: Kind,
@@ -64,9 +67,6 @@ struct Places {
     /// The folder that keeps inputs and their answers between runs [default: one beside this program]
     #[arg(long, env = "SEENIT_BENCH_DATA")]
     data: Option<PathBuf>,
-    /// The binary to time [default: the one beside this program]
-    #[arg(long, env = "SEENIT_BENCH_BINARY")]
-    seenit: Option<PathBuf>,
 }
 
 impl Places {
@@ -74,10 +74,6 @@ impl Places {
         let folder = self.data.clone().map_or_else(|| beside_this_program("bench-data"), Ok)?;
         std::fs::create_dir_all(&folder).with_context(|| folder.display().to_string())?;
         Ok(folder)
-    }
-
-    fn seenit(&self) -> Result<PathBuf> {
-        self.seenit.clone().map_or_else(|| beside_this_program("seenit"), Ok)
     }
 }
 
@@ -95,6 +91,10 @@ fn main() -> Result<()> {
     match cli.command.unwrap_or(Command::Compare(cli.compare)) {
         Command::Compare(options) => compare::run(&options),
         Command::Headline(options) => headline::run(&options),
+        Command::Chart { page } => {
+            print!("{}", chart::draw(&std::fs::read_to_string(page)?)?);
+            Ok(())
+        }
         Command::Reference { file } => answer::write_reference(&file, io::stdout().lock()),
         Command::Warm { bytes } => Ok(seenit_bench::warm_memory(bytes)?),
         Command::Generate { kind, layout, lines, distinct, seed, answer } => {

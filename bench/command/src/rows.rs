@@ -138,7 +138,7 @@ pub const ROWS: &[Row] = &[
 /// Inputs of many shapes, each of `lines` lines, of which three in five differ unless it says so.
 pub fn sweep(lines: u64) -> Vec<Row> {
     use Kind::*;
-    use Peer::{DuckDb, Duplicut, Mawk, Xuniq, XuniqSafe};
+    use Peer::{DuckDb, Duplicut, Mawk, Rling, Xuniq, XuniqSafe};
     let sized = |name, title, kind, lines: u64, distinct: u64| Row {
         peers: &[Duplicut, XuniqSafe, DuckDb, Mawk],
         ..row(name, title, Some(shuffled(kind, lines, distinct.max(1))), 2.0)
@@ -172,6 +172,20 @@ pub fn sweep(lines: u64) -> Vec<Row> {
         setup("one-core", "One core", Emails, Setup::OneCore, &[Duplicut, XuniqSafe, DuckDb]),
         setup("avx2-ids", "AVX2, ids", Ids, Setup::Avx2, &[Duplicut, DuckDb]),
         setup("avx2-text", "AVX2, text", Emails, Setup::Avx2, &[Duplicut, DuckDb]),
+        setup(
+            "capped-ids",
+            "A 64 MiB cap, ids",
+            Ids,
+            Setup::Capped(64),
+            &[Duplicut, Rling, DuckDb],
+        ),
+        setup(
+            "capped-text",
+            "A 64 MiB cap, text",
+            Emails,
+            Setup::Capped(64),
+            &[Duplicut, Rling, DuckDb],
+        ),
         job("count-ids", "`count`, ids", Ids, Job::Count),
         job("count-text", "`count`, text", Emails, Job::Count),
         job("top-ids", "`top`, ids", Ids, Job::Top),

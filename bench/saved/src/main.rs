@@ -70,7 +70,7 @@ fn main() -> Result<()> {
         _ => {}
     }
     fs::create_dir_all(&cli.data)?;
-    let seenit = std::env::current_exe()?.with_file_name("seenit").display().to_string();
+    let seenit = seenit_bench::binary()?.display().to_string();
     let unsynced = tempfile::tempdir_in(&cli.memory_folder)?;
     let track =
         Track { folder: cli.data.canonicalize()?, unsynced, seenit, rounds: cli.rounds.max(1) };

@@ -46,6 +46,10 @@ fn halves<K>(keys: &[K]) -> (&[K], &[K]) {
     (&keys[..keys.len() * 2 / 3], &keys[keys.len() / 3..])
 }
 
+fn visit<K>(keys: impl Iterator<Item = K>) -> usize {
+    keys.map(black_box).fold(0, |count, _| count + 1)
+}
+
 /// How many verdicts a batch call makes true.
 fn in_batches<K>(keys: &[K], mut call: impl FnMut(&[K], &mut [bool])) -> usize {
     let mut verdicts = vec![false; BATCH.min(keys.len())];
@@ -65,7 +69,7 @@ macro_rules! ours {
         laps.count(|| second.iter().filter(|&&key| b.insert(key)).count());
         laps.count(|| in_batches(second, |keys, found| a.contains_many(keys, found)));
         laps.count(|| second.iter().filter(|&&key| a.contains(key)).count());
-        laps.count(|| a.iter().map(black_box).count());
+        laps.count(|| visit(a.iter()));
         let mut copy = laps.make(|| a.clone(), len);
         laps.count(|| usize::from(a == copy));
         laps.make(|| &a | &b, len);
@@ -88,7 +92,7 @@ fn theirs<K: Copy + Hash + Eq>(keys: &[K]) -> Laps {
     for _ in 0..2 {
         laps.count(|| second.iter().filter(|&key| a.contains(key)).count());
     }
-    laps.count(|| a.iter().map(|&key| black_box(key)).count());
+    laps.count(|| visit(a.iter().copied()));
     let mut copy = laps.make(|| a.clone(), HashSet::len);
     laps.count(|| usize::from(a == copy));
     laps.make(|| &a | &b, HashSet::len);

@@ -136,7 +136,7 @@ impl<'a> Track<'a> {
 
     /// Times `seenit` with these words, in which `INPUT` stands for the input.
     fn seenit(&self, words: &str) -> Result<Usage> {
-        let mut command = Command::new(std::env::current_exe()?.with_file_name("seenit"));
+        let mut command = Command::new(seenit_bench::binary()?);
         command.args(
             words
                 .split_whitespace()
