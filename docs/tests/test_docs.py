@@ -41,7 +41,7 @@ class Reader:
 
     def follow(self, step):
         command = self.localize(step.command)
-        if re.match(r"(\w+=\S+ )*(scripts/|\.ci/|bench/|cargo .*(seenit-bench|install|doc))", command):
+        if re.match(r"(\w+=\S+ )*(scripts/|\.ci/|bench/|cargo (install|doc) )", command):
             return check_that_it_exists(command)
         if command.startswith("redis-server"):
             return self.start_and_stop(command)
@@ -73,9 +73,8 @@ def check_that_it_exists(command):
     """Tests and installing are run by .ci/run. A benchmark would take minutes."""
     for script in re.findall(r"(?:scripts|\.ci|bench)/\S+", command):
         assert os.access(ROOT / script, os.X_OK), command
-    manifests = "".join(path.read_text() for path in ROOT.glob("*/*/Cargo.toml"))
-    for package in re.findall(r"-p (\S+)", command):
-        assert f'name = "{package}"' in manifests, command
+    for benchmark in re.findall(r"bench/run (\w+)", command):
+        assert (ROOT / "bench" / benchmark).is_dir(), command
 
 
 @pytest.fixture
