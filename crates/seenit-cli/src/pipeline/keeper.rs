@@ -8,6 +8,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Error, Result};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::ioctl_fionread;
 use seenit::KeyBatch;
 use seenit_store::{Commit, Ledger, Verdict};
@@ -92,16 +93,27 @@ impl<'a> Keeper<'a> {
     fn commit_if_due(&self, state: &mut State) -> Result<()> {
         match state.waiting_since {
             Some(since) if since.elapsed() >= INTERVAL => {
-                // Where the system doesn't tell, what is in the pipe counts as read.
-                let unread = self.pipe.as_ref().and_then(|pipe| ioctl_fionread(pipe).ok());
-                self.commit_but_for(unread.unwrap_or(0), state, Commit::Interim)
+                self.commit_but_for(self.unread(), state, Commit::Interim)
             }
             _ => Ok(()),
         }
     }
 
+    /// Where the system doesn't tell, what is in the pipe counts as read.
+    fn unread(&self) -> u64 {
+        self.pipe.as_ref().and_then(|pipe| ioctl_fionread(pipe).ok()).unwrap_or(0)
+    }
+
+    /// The run's last commit, which trusts the pipe's reader with the rest unless it may be gone.
     fn commit(&self, state: &mut State, when: Commit) -> Result<()> {
-        self.commit_but_for(0, state, when)
+        let unread = match self.unread() {
+            // The output may be compressed, so its bytes don't tell which records they are.
+            1.. if self.pipe.as_ref().is_some_and(has_no_reader) => u64::MAX,
+            // Ctrl-C goes to the reader too.
+            unread if system::deferred_signal().is_some() => unread,
+            _ => 0,
+        };
+        self.commit_but_for(unread, state, when)
     }
 
     /// Leaves out the batches with records in the last `unread` bytes of output.
@@ -173,6 +185,12 @@ impl<'a> Keeper<'a> {
             thread::park_timeout(TICK);
         }
     }
+}
+
+fn has_no_reader(pipe: &File) -> bool {
+    let mut polled = [PollFd::new(pipe, PollFlags::OUT)];
+    poll(&mut polled, Some(&Timespec::default())).is_err()
+        || polled[0].revents().intersects(PollFlags::ERR | PollFlags::HUP)
 }
 
 fn end_by(signal: i32, saved: Result<()>) -> ! {
