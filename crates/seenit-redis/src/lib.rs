@@ -47,6 +47,7 @@ pub use read::Size;
 pub use rebuild::Rebuild;
 pub use redis;
 pub use redisson::{RedissonConfig, RedissonFilter};
-pub use server::{Outcome, Request, Server};
+use server::Request;
+pub use server::Server;
 pub use set::{Action, Answer, RedisSet};
 pub use set_key::SetKey;

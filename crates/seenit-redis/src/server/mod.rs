@@ -81,7 +81,7 @@ impl Server {
     }
 
     /// The same server, by connections of its own, which are made when they are needed.
-    pub fn another(&self) -> Self {
+    pub(crate) fn another(&self) -> Self {
         Self {
             address: self.address.clone(),
             nodes: self.nodes.iter().map(|node| Node::new(node.endpoint.clone())).collect(),
@@ -92,12 +92,12 @@ impl Server {
     }
 
     /// Whether the keys are spread over a cluster.
-    pub fn is_cluster(&self) -> bool {
+    pub(crate) fn is_cluster(&self) -> bool {
         !self.owners.is_empty()
     }
 
     /// How many connections have broken. After one has, a failover may have undone earlier writes.
-    pub fn breaks(&self) -> u64 {
+    pub(crate) fn breaks(&self) -> u64 {
         self.nodes.iter().map(|node| node.breaks).sum()
     }
 
@@ -130,7 +130,7 @@ impl Server {
     ///
     /// # Errors
     ///
-    /// As for [`Outcome::read`].
+    /// If the server fails, the reply is or holds an error, or it is no `T`.
     pub fn ask<T: FromRedisValue>(&mut self, key: &str, command: &Cmd) -> Result<T> {
         self.run(&[Request::new(key, command)]).remove(0).read()
     }
@@ -140,7 +140,7 @@ impl Server {
     /// # Errors
     ///
     /// As for [`Outcome::read`], on any of them.
-    pub fn ask_all<T: FromRedisValue>(
+    pub(crate) fn ask_all<T: FromRedisValue>(
         &mut self,
         requests: impl IntoIterator<Item = Request>,
     ) -> Result<Vec<T>> {
@@ -150,7 +150,7 @@ impl Server {
     /// Sends requests to their nodes side by side, and returns their outcomes in order.
     ///
     /// A request whose reply is lost is sent again, and is then [in doubt](Outcome::is_in_doubt).
-    pub fn run(&mut self, requests: &[Request]) -> Vec<Outcome> {
+    pub(crate) fn run(&mut self, requests: &[Request]) -> Vec<Outcome> {
         let (clock, mut pause) = (self.clock(), FIRST_PAUSE);
         let mut outcomes =
             vec![Outcome { reply: Ok(Value::Nil), is_in_doubt: false }; requests.len()];

@@ -77,7 +77,7 @@ impl ClassicBloom {
 
     /// [`insert`](Self::insert), for a key that the filter's scheme has hashed.
     #[inline]
-    pub fn insert_digest(&mut self, key: Digest) -> bool {
+    pub(super) fn insert_digest(&mut self, key: Digest) -> bool {
         let words = bytemuck::cast_slice_mut(&mut self.bytes);
         let set: u64 = self.shape.indexes(key).map(|index| set_bit(words, index)).sum();
         self.ones += set;
@@ -86,13 +86,13 @@ impl ClassicBloom {
 
     /// [`may_contain`](Self::may_contain), for a key that the filter's scheme has hashed.
     #[inline]
-    pub fn may_contain_digest(&self, key: Digest) -> bool {
+    pub(super) fn may_contain_digest(&self, key: Digest) -> bool {
         self.shape.indexes(key).all(|index| has_bit(&self.bytes, index))
     }
 
     /// Starts loading the first `probes` bits of a key that will soon be asked about.
     #[inline]
-    pub fn prefetch(&self, key: Digest, probes: usize) {
+    pub(super) fn prefetch(&self, key: Digest, probes: usize) {
         self.shape.indexes(key).take(probes).for_each(|index| prefetch_bit(&self.bytes, index));
     }
 
