@@ -98,17 +98,25 @@ impl RedisSet {
                 batch.bytes.clear();
                 is_stopped
             };
+            // SSCAN limits a reply's keys and not its bytes, so their length is found out first.
+            let mut count = if self.layout().store == Store::Set { 1 } else { SCAN_KEYS };
             let changes = server.breaks() + server.redirections;
             loop {
                 scans.extend(waiting.by_ref().take(SCAN_PARTS - scans.len()).map(|part| (part, 0)));
                 if scans.is_empty() {
                     break;
                 }
-                let requests = scans.iter().map(|&(part, cursor)| self.scan_request(part, cursor));
+                let requests =
+                    scans.iter().map(|&(part, cursor)| self.scan_request(part, cursor, count));
                 let replies = server.ask_all(requests)?;
+                let (mut members, mut bytes) = (0, 0);
                 for ((part, cursor), reply) in scans.iter_mut().zip(replies) {
                     let mut has_stopped = false;
                     *cursor = self.read_scan(*cursor, reply, |member| {
+                        members += 1;
+                        if let Key::Bytes(text) = member {
+                            bytes += text.len();
+                        }
                         key_of(member, *part, self.layout().parts)
                             .into_iter()
                             .for_each(|key| batch.push(key));
@@ -120,6 +128,8 @@ impl RedisSet {
                         return Ok(());
                     }
                 }
+                let fitting = (SCAN_BYTES as usize * members).checked_div(bytes);
+                count = fitting.unwrap_or(SCAN_KEYS).clamp(1, SCAN_KEYS.min(4 * count));
                 scans.retain(|&(_, cursor)| cursor != 0);
             }
             self.check(server)?;
@@ -136,13 +146,13 @@ impl RedisSet {
         })
     }
 
-    fn scan_request(&self, part: usize, cursor: u64) -> Request {
+    fn scan_request(&self, part: usize, cursor: u64, count: usize) -> Request {
         let key = &self.part_names()[part];
         let mut command = Cmd::new();
         match self.layout().store {
             Store::Bitmap => command.arg(("GETRANGE", key, cursor, cursor + SCAN_BYTES - 1)),
             Store::Module => command.arg(("SEEN.SCAN", key, cursor, "COUNT", SCAN_KEYS, "PACKED")),
-            _ => command.arg(("SSCAN", key, cursor, "COUNT", SCAN_KEYS)),
+            _ => command.arg(("SSCAN", key, cursor, "COUNT", count)),
         };
         Request::new(key, &command)
     }

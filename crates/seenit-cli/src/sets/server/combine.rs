@@ -216,6 +216,8 @@ pub struct Pieces<I> {
 impl<I: Iterator<Item = seenit_redis::Result<Vec<u8>>>> Read for Pieces<I> {
     fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
         if self.piece.position() == self.piece.get_ref().len() as u64 {
+            // A piece can be 15 MiB, so the old one goes before the next comes.
+            self.piece = io::Cursor::default();
             match self.pieces.next() {
                 Some(Ok(piece)) => self.piece = io::Cursor::new(piece),
                 Some(Err(error)) => self.failure = Some(error),

@@ -5,6 +5,7 @@ use std::io::{BufRead, BufReader, PipeWriter, Read, Write};
 use std::net::TcpListener;
 use std::process::{Child, ChildStdout};
 
+use rustix::process::{Pid, Signal, kill_process};
 use seenit_test_servers::{Mishap, Module, Relay, Server, eventually};
 
 use super::{Machine, distinct, mixed, numbers, text, told};
@@ -150,6 +151,25 @@ fn records_left_unread_in_a_pipe_stay_owed_however_long_they_lay_there() {
 }
 
 #[test]
+fn records_left_unread_stay_owed_if_the_reader_leaves_after_the_last_write_or_on_a_signal() {
+    let (server, machine) = (Server::start(Module::Absent), Machine::new());
+    for name in ["left", "signalled"] {
+        let Stream(mut worker, reader) = Stream::start(&machine, &server.address(name));
+        worker.stdin.as_mut().unwrap().write_all(b"1\n").unwrap();
+        eventually(|| rustix::io::ioctl_fionread(reader.get_ref()) == Ok(2));
+        if name == "left" {
+            drop(reader);
+        } else {
+            kill_process(Pid::from_child(&worker), Signal::TERM).unwrap();
+            eventually(|| worker.try_wait().unwrap().is_some());
+        }
+        finish(worker, b"");
+        let rerun = machine.run(&format!("dedup --set {}", server.address(name)), "1\n");
+        assert_eq!(text(rerun), "1\n", "{name}");
+    }
+}
+
+#[test]
 fn debts_end_with_their_set_and_stay_on_their_server() {
     let (server, other, machine) =
         (Server::start(Module::Absent), Server::start(Module::Absent), Machine::new());
@@ -178,6 +198,19 @@ fn the_memory_cap_holds_on_short_keys_and_long_ones() {
             assert!(outcome.peak_mib() <= 64.0, "{command}: {}", outcome.stderr);
             assert_eq!(outcome.stdout.len(), keys.len());
         }
+    }
+}
+
+#[test]
+fn the_memory_cap_holds_on_reading_a_set_whose_every_key_is_long() {
+    let keys = String::from_iter((0..700).map(|n| format!("{n}{}\n", "x".repeat(100_000))));
+    for module in [Module::Loaded, Module::Absent] {
+        let (server, machine) = (Server::start(module), Machine::new());
+        machine.printed(&format!("add {} --parts 8", server.address("s")), &keys);
+        let outcome =
+            machine.run(&format!("list {} --memory 64M --stats", server.address("s")), "");
+        assert!(outcome.peak_mib() <= 64.0, "{module:?}: {}", outcome.stderr);
+        assert_eq!(outcome.stdout.len(), keys.len());
     }
 }
 
