@@ -1,6 +1,5 @@
 //! Redisson's `RBloomFilter`: a string of bits, and a hash with its size.
 
-use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -8,6 +7,7 @@ use redis::{Cmd, cmd};
 use seenit::foreign::{BitOrder, ClassicBloom, KeyEncoding, Scheme, Shape};
 use seenit::{KeyBatch, Memory};
 
+use crate::set::Doubts;
 use crate::{Action, Answer, Error, Request, Result, SetKey};
 
 /// Lua passes a command under 8,000 arguments, and a bit takes four.
@@ -139,7 +139,7 @@ pub struct RedissonFilter {
     has_had_bits: AtomicBool,
 }
 
-fn config_name(key: &SetKey) -> String {
+pub fn config_name(key: &SetKey) -> String {
     let name = key.address().name();
     if name.contains('{') { format!("{name}:config") } else { format!("{{{name}}}:config") }
 }
@@ -332,12 +332,13 @@ impl RedissonFilter {
             }
         }
         if has_doubts {
-            // There is no doubt about a key that came earlier in the batch.
-            let mut met = HashSet::new();
+            let mut doubts = Doubts::new(Answer::Present);
             for (key, answer) in keys.iter().zip(answers) {
-                if !met.insert(key) && *answer == Answer::Unsure {
+                let is_in_doubt = *answer == Answer::Unsure;
+                if is_in_doubt {
                     *answer = Answer::Present;
                 }
+                doubts.review(key, answer, is_in_doubt);
             }
         }
         fault.map_or(Ok(()), |error| Err(self.explained(error)))

@@ -2,11 +2,12 @@
 
 use std::collections::HashSet;
 use std::fmt;
+use std::hash::Hash;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use redis::Value;
-use seenit::KeyBatch;
+use seenit::{Key, KeyBatch};
 
 use crate::batch::{Piece, deal};
 use crate::manifest::Shape;
@@ -87,9 +88,22 @@ impl RedisSet {
                  keys that stay, or use an exact set",
             ));
         }
-        let pieces = deal(layout, action, keys)?;
+        let pieces = if action == Action::Remove && layout.store == Store::Bitmap {
+            deal(layout, action, &self.blank_absent(keys)?)?
+        } else {
+            deal(layout, action, keys)?
+        };
         let request = |piece: &Piece| piece.request(layout, &parts[piece.part], action);
         Ok(Prepared { rows: keys.len(), requests: pieces.iter().map(request).collect(), pieces })
+    }
+
+    /// Clearing a bit past a string's end makes it grow, to as much as 512 MiB. So each key that
+    /// a bitmap lacks becomes one that it can't hold, which is not sent.
+    fn blank_absent(&self, keys: &KeyBatch) -> Result<KeyBatch> {
+        let mut found = vec![Answer::Absent; keys.len()];
+        self.apply(Action::Ask, keys, &mut found)?;
+        let blank = |(key, was)| if was == Answer::Present { key } else { Key::Bytes(b"") };
+        Ok(keys.iter().zip(found).map(blank).collect())
     }
 
     /// Sends batches in one round trip. Each gets its answers, even if it fails.
@@ -109,10 +123,9 @@ impl RedisSet {
         let outcomes = server.run(&requests);
         // The answer that a key gets once the action has been done to it.
         let echo = if action == Action::Add { Answer::Present } else { Answer::Absent };
-        // There is no doubt about a key that came before in the same round trip.
         let has_doubts =
             action != Action::Ask && outcomes.iter().any(|outcome| outcome.is_in_doubt);
-        let (mut outcomes, mut met) = (outcomes.into_iter(), HashSet::new());
+        let (mut outcomes, mut doubts) = (outcomes.into_iter(), Doubts::new(echo));
 
         let mut replies = Vec::new();
         for batch in &batches {
@@ -124,10 +137,11 @@ impl RedisSet {
                 let is_in_doubt = outcome.is_in_doubt || read == Err(Error::StrangeReply);
                 if has_doubts || is_in_doubt && action != Action::Ask {
                     for (&row, member) in piece.rows.iter().zip(piece.members()) {
-                        let answer = &mut answers[row as usize];
-                        if met.insert((piece.part, member)) && is_in_doubt && *answer == echo {
-                            *answer = Answer::Unsure;
-                        }
+                        doubts.review(
+                            (piece.part, member),
+                            &mut answers[row as usize],
+                            is_in_doubt,
+                        );
                     }
                 }
                 applied =
@@ -161,6 +175,29 @@ impl RedisSet {
     }
 }
 
+/// Decides which answers a lost reply makes [`Answer::Unsure`]: one for each key is enough.
+pub struct Doubts<K> {
+    /// The answer that a key gets once the action has been done to it.
+    echo: Answer,
+    /// The keys that have had any other answer.
+    taken: HashSet<K>,
+}
+
+impl<K: Hash + Eq> Doubts<K> {
+    pub fn new(echo: Answer) -> Self {
+        Self { echo, taken: HashSet::new() }
+    }
+
+    /// Takes the keys in order. An earlier echo settles nothing: its request may have been turned
+    /// away, or sent again, while the one in doubt ran.
+    pub fn review(&mut self, key: K, answer: &mut Answer, is_in_doubt: bool) {
+        let is_echo = *answer == self.echo;
+        if (is_in_doubt || !is_echo) && self.taken.insert(key) && is_echo {
+            *answer = Answer::Unsure;
+        }
+    }
+}
+
 /// A batch as commands.
 pub struct Prepared {
     pub rows: usize,
@@ -171,5 +208,28 @@ pub struct Prepared {
 impl fmt::Debug for RedisSet {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("RedisSet").field(self.key.address()).field(&self.shape.layout).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Answer::{Absent, Present, Unsure};
+    use super::*;
+
+    #[test]
+    fn a_key_in_doubt_is_answered_as_other_than_present_once() {
+        for (given, expected) in [
+            ([(Present, false), (Present, true)], [Present, Unsure]),
+            ([(Present, true), (Present, true)], [Unsure, Present]),
+            ([(Absent, false), (Present, true)], [Absent, Present]),
+            ([(Absent, true), (Present, true)], [Absent, Present]),
+        ] {
+            let mut doubts = Doubts::new(Present);
+            let reviewed = given.map(|(mut answer, is_in_doubt)| {
+                doubts.review("key", &mut answer, is_in_doubt);
+                answer
+            });
+            assert_eq!(reviewed, expected);
+        }
     }
 }

@@ -4,10 +4,12 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use redis::{Value, cmd};
+use seenit::foreign::{TEXT_SAMPLE_BYTES, is_text};
 
 use crate::layout::{Offer, Report};
 use crate::manifest::{DESCRIPTION, Shape};
 use crate::parts::part_names;
+use crate::redisson::config_name;
 use crate::{Address, Error, Layout, Rebuild, RedisSet, Request, Result, Server, Spec, Store};
 
 /// The name of a set on a server, which need not exist yet. Clones share their connections, and
@@ -174,11 +176,13 @@ impl SetKey {
         let single = |layout| Ok(Found::Set(Shape::new(name, layout)));
         match (kind.as_str(), module, bf) {
             ("none", module, bf) => {
+                // A Redisson filter has only its config until the first add.
+                self.refuse_other_strings(server)?;
                 Ok(Found::Nothing(Offer { module: is_offered(module)?, bf: is_offered(bf)? }))
             }
             ("set", ..) => single(Layout::single(Store::Set)),
             ("string", ..) => {
-                refuse_other_strings(server, name).and(single(Layout::single(Store::Bitmap)))
+                self.refuse_other_strings(server).and(single(Layout::single(Store::Bitmap)))
             }
             ("hash", ..) if server.ask(name, cmd("HEXISTS").arg(name).arg(DESCRIPTION))? => {
                 let fields: HashMap<_, _> = server.ask(name, cmd("HGETALL").arg(name))?;
@@ -193,10 +197,39 @@ impl SetKey {
             (_, Err(error), _) if !lacks_command(&error) && error.code() != Some("WRONGTYPE") => {
                 Err(error)
             }
+            // It may well be a set, which this user can't ask.
+            (_, Err(error), _) | (_, _, Err(error))
+                if error.code() == Some("NOPERM")
+                    && !["list", "zset", "hash", "stream"].contains(&kind.as_str()) =>
+            {
+                Err(error)
+            }
             _ => Err(Error::Unsuited(format!(
                 "the key holds a {kind}, which is not a set, and was left untouched; name another"
             ))),
         }
+    }
+
+    /// Strings have no type of their own, but these give themselves away.
+    fn refuse_other_strings(&self, server: &mut Server) -> Result<()> {
+        let (name, config) = (self.name(), config_name(self));
+        let mut outcomes = server.run(&[
+            Request::new(name, cmd("GETRANGE").arg(name).arg(0).arg(TEXT_SAMPLE_BYTES - 1)),
+            Request::new(&config, cmd("HEXISTS").arg(&config).arg("hashIterations")),
+        ]);
+        // The user may have no right to look for the config.
+        Err(Error::unsuited(match [(); 2].map(|()| outcomes.remove(0).reply) {
+            [_, Ok(Value::Int(1))] => "the key holds a Redisson filter; add --as redisson:KEYS",
+            [Ok(Value::BulkString(start)), _] if start.starts_with(b"HYLL") => {
+                "the key holds a HyperLogLog, which can't say what it has seen"
+            }
+            [Ok(Value::BulkString(start)), _] if is_text(&start) => {
+                "the key holds text, which is not a set, and was left untouched; name another"
+            }
+            [Err(error @ Error::Unavailable { .. }), _]
+            | [_, Err(error @ Error::Unavailable { .. })] => return Err(error),
+            _ => return Ok(()),
+        }))
     }
 
     pub(crate) fn offer(&self, server: &mut Server) -> Result<Offer> {
@@ -215,25 +248,6 @@ fn is_offered(reply: Result<Report>) -> Result<bool> {
     match reply {
         Err(error @ Error::Refused { .. }) => Ok(!lacks_command(&error)),
         reply => reply.map(|_| true),
-    }
-}
-
-/// Strings have no type of their own, but these two give themselves away.
-fn refuse_other_strings(server: &mut Server, name: &str) -> Result<()> {
-    let config =
-        if name.contains('{') { format!("{name}:config") } else { format!("{{{name}}}:config") };
-    let mut outcomes = server.run(&[
-        Request::new(name, cmd("GETRANGE").arg(name).arg(0).arg(3)),
-        Request::new(&config, cmd("HEXISTS").arg(&config).arg("hashIterations")),
-    ]);
-    match [(); 2].map(|()| outcomes.remove(0).reply) {
-        [Ok(Value::BulkString(start)), _] if start == b"HYLL" => {
-            Err(Error::unsuited("the key holds a HyperLogLog, which can't say what it has seen"))
-        }
-        [_, Ok(Value::Int(1))] => {
-            Err(Error::unsuited("the key holds a Redisson filter; add --as redisson:KEYS"))
-        }
-        _ => Ok(()),
     }
 }
 

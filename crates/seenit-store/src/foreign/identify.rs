@@ -1,6 +1,6 @@
 //! Says what a file is, for the message that refuses it. Nothing is ever read on this evidence.
 
-use seenit::foreign::{Format, Header, KeyEncoding};
+use seenit::foreign::{Format, Header, KeyEncoding, TEXT_SAMPLE_BYTES, is_text};
 
 use super::roaring::Roaring;
 use super::source::Source;
@@ -28,6 +28,8 @@ pub(super) fn identify(source: &Source, expected: Format) -> Option<&'static str
     let mut signatures = SIGNATURES.iter().filter(|(signature, _)| !is_go || signature[0] != b'{');
     if let Some((_, what)) = signatures.find(|(signature, _)| start.starts_with(signature)) {
         Some(what)
+    } else if !has_header && is_text(&source.start(TEXT_SAMPLE_BYTES).ok()?) {
+        Some("text; `seenit add` makes a set from a list of keys")
     } else if is_filter(Format::Guava(KeyEncoding::Raw)) {
         (has_header || source.len >= LEAST_GUAVA_BYTES).then_some("a guava filter")
     } else if is_filter(Format::GoBloom(KeyEncoding::Raw)) {

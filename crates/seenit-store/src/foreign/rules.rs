@@ -89,7 +89,7 @@ pub fn info_of(shape: Shape, ones: u64, bytes: u64) -> Info {
 pub fn overfull(shape: Shape, ones: u64) -> String {
     format!(
         "the filter is overfull: with {:.0}% of its bits set it takes {:.1e} of new keys for \
-         repeats, and it can't grow; rebuild it with a larger --capacity, or go on with --force",
+         repeats, and it can't grow; make one with a larger --capacity, or go on with --force",
         100.0 * ones as f64 / shape.bits() as f64,
         shape.rate_at(ones),
     )

@@ -24,6 +24,7 @@ mod order;
 pub mod redisbloom;
 mod scheme;
 mod stored;
+mod text;
 
 pub use classic::{ClassicBloom, count_ones};
 pub use format::{Format, UnknownFormat};
@@ -31,3 +32,5 @@ pub use framing::{GoForm, Header};
 pub use keys::KeyEncoding;
 pub use order::BitOrder;
 pub use scheme::{Digest, Scheme, Shape};
+#[doc(hidden)]
+pub use text::{TEXT_SAMPLE_BYTES, is_text};

@@ -19,8 +19,8 @@ use open_set::OpenSet;
 pub use redisson::RedissonPlace;
 use refill::Refill;
 use seenit::KeyBatch;
-use seenit::foreign::{Format, KeyEncoding};
-use seenit_redis::{Address, Layout, RedissonFilter, SetKey, Spec, Store};
+use seenit::foreign::Format;
+use seenit_redis::{Address, Layout, SetKey, Spec, Store};
 use seenit_store::{
     Access, Error, Operation, Options, Place, Result, Set, Settings, Verdict, check_range,
 };
@@ -140,12 +140,6 @@ impl Place for ServerPlace {
             }
         };
         let set = opened.map_err(blame(self))?;
-        // Its bits are a string too. The user may have no right to look for its config.
-        if set.layout().store == Store::Bitmap
-            && let Ok(Some(_)) = RedissonFilter::open(self.key()?, KeyEncoding::Raw)
-        {
-            return Err(blame(self)("this is a Redisson filter; give --as redisson:KEYS"));
-        }
         let settings = self.settle_on(set.layout(), access, asked)?;
         Ok(Box::new(OpenSet::new(self.key()?.clone(), set, settings, access, options)))
     }

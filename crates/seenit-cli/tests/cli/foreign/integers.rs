@@ -61,6 +61,7 @@ fn a_file_of_another_format_is_refused_by_name() {
     folder.bytes("add wide --as roaring64 --range 1..9", "");
     folder.bytes("add guava --as guava:raw --approx 1% --capacity 1000", "a\n");
     folder.write("cut", &folder.read("narrow")[..13]);
+    folder.write("input", lines(1..100));
     folder.write("boast", [0x3a, 0x30, 0, 0, 0xff, 0xff, 0, 0]);
     for (set, message) in [
         ("own --as bitset", "seenit's own"),
@@ -68,6 +69,8 @@ fn a_file_of_another_format_is_refused_by_name() {
         ("wide --as roaring", "but a roaring64 bitmap"),
         ("narrow --as redis-bitmap", "but a roaring bitmap"),
         ("guava --as bitset", "but a guava filter"),
+        ("input --as bitset", "input: this is not a bitset file, but text"),
+        ("input --as redis-bitmap", "but text"),
         ("cut --as roaring", "cut: this is not a whole roaring file: it is cut off"),
         ("cut --as bitset-longs", "cut off"),
         ("boast --as roaring", "cut off"),

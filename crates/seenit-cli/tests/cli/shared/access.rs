@@ -10,6 +10,7 @@ fn users_and_passwords_get_in_and_no_message_shows_one() {
     let (server, machine) = (Server::start(Module::Loaded), Machine::new());
     server.run("ACL SETUSER ann on >hunter2/#@ ~urls* +@all -@dangerous -@admin");
     server.run("ACL SETUSER bob on >hunter2 ~one +@read +@write +@transaction");
+    server.run("ACL SETUSER eve on >hunter2 ~* +type");
     server.run("CONFIG SET requirepass hunter2");
     let address = |login: &str, name| server.address(name).replace("//", &format!("//{login}"));
     for (login, name, flags) in [
@@ -35,6 +36,7 @@ fn users_and_passwords_get_in_and_no_message_shows_one() {
         (format!("has {} a", address("bob@", "one")), "WRONGPASS"),
         (format!("has {} a", address("ann:hunter2/#@@", "urls")), "percent-encoded"),
         (format!("add {}", address("bob:hunter2@", "other")), "NOPERM"),
+        (format!("has {} a", address("eve:hunter2@", "a@b")), "NOPERM"),
         (format!("info {good} {good}"), "unexpected argument"),
         (format!("info {good} --memory={good}"), "invalid value"),
         (format!("dedup {good}"), "No such file"),

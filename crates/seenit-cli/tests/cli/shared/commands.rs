@@ -170,12 +170,19 @@ fn an_existing_key_is_used_as_what_it_is() {
         "PFADD hll a",
         "SETBIT java 1 1",
         "HSET {java}:config hashIterations 7",
+        "HSET {unused}:config hashIterations 7",
+        r#"SET json {"user":"ann","cart":[1,2]}"#,
     ] {
         server.run(words);
     }
-    for (name, cause) in
-        [("list", "a list"), ("hash", "a hash"), ("hll", "HyperLogLog"), ("java", "Redisson")]
-    {
+    for (name, cause) in [
+        ("list", "a list"),
+        ("hash", "a hash"),
+        ("hll", "HyperLogLog"),
+        ("java", "Redisson"),
+        ("unused", "Redisson"),
+        ("json", "holds text"),
+    ] {
         for command in ["add", "rebuild --force", "filter"] {
             machine.fails(&format!("{command} {}", server.address(name)), "1\n", cause);
         }
@@ -283,4 +290,15 @@ fn a_write_during_a_rebuild_is_kept_by_the_module_and_stops_the_swap_without_it(
             assert_eq!(node.ask::<Vec<String>>("KEYS *new*"), [""; 0]);
         }
     }
+}
+
+#[test]
+fn removing_a_key_that_a_bitmap_lacks_does_not_make_it_grow() {
+    let (server, machine) = (Server::start(Module::Absent), Machine::new());
+    let set = server.address("bits");
+    machine.printed(&format!("add {set} --as redis-bitmap"), "5\n6\n");
+    let outcome = machine.run(&format!("remove {set} --stats"), "80000000\n5\nx\n5\n");
+    assert!(outcome.stderr.contains("removed 1"), "{}", outcome.stderr);
+    assert_eq!(machine.printed(&format!("list {set}"), ""), "6\n");
+    assert_eq!(server.ask::<u64>("STRLEN bits"), 1);
 }
