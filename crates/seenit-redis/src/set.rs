@@ -191,8 +191,9 @@ impl<K: Hash + Eq> Doubts<K> {
     /// Takes the keys in order. An earlier echo settles nothing: its request may have been turned
     /// away, or sent again, while the one in doubt ran.
     pub fn review(&mut self, key: K, answer: &mut Answer, is_in_doubt: bool) {
-        let is_echo = *answer == self.echo;
-        if (is_in_doubt || !is_echo) && self.taken.insert(key) && is_echo {
+        if *answer != self.echo {
+            self.taken.insert(key);
+        } else if is_in_doubt && self.taken.insert(key) {
             *answer = Answer::Unsure;
         }
     }
