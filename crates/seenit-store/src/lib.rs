@@ -40,12 +40,15 @@ mod window;
 
 pub use error::{Error, Result};
 pub use exact::CappedWindow;
+#[doc(hidden)]
 pub use file::link_target;
 pub use foreign::ForeignFile;
 pub use ledger::{Commit, Ledger, Verdict};
 pub use overflow::capped::{CappedSet, Limits, MOST_KEY_BYTES};
 pub use overflow::late::Late;
 pub use overflow::tape::{Scratch, TapeReader, TapeWriter};
-pub use set::{Access, Info, Operation, Options, Pace, Place, Set, check_range, check_shrinkage};
+pub use set::{Access, Info, Operation, Options, Pace, Place, Set};
+#[doc(hidden)]
+pub use set::{check_range, check_shrinkage};
 pub use set_file::SetFile;
 pub use settings::Settings;

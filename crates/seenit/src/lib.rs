@@ -1,8 +1,29 @@
 //! Answers "have I seen this key before?" for billions of keys in little memory.
+//!
+//! ```
+//! let mut seen = seenit::KeySet::new();
+//! assert!(seen.insert("https://example.com/")); // new
+//! assert!(!seen.insert("https://example.com/")); // seen before
+//! ```
+//!
+//! | For | Use |
+//! | --- | --- |
+//! | Exact answers | [`KeySet`], [`IntSet`], [`Bitmap`] |
+//! | Less memory, at a promised rate of false positives | [`Bloom`], or [`Cuckoo`] to remove keys |
+//! | Forgetting after a time | [`Window`] |
+//! | Several threads | [`SharedSet`], [`SharedFilter`] |
+//! | The most frequent keys | [`Counter`], [`TopK`] |
+//! | Sparing a database | [`Guard`] |
+//! | Storing any of these sets | [`Encode`] |
+//! | Other tools' filters | [`foreign`] |
+//!
+//! On a large set, the `_many` calls are several times faster than a loop. Items that are hidden
+//! from this reference serve seenit's other crates, and may change in any version.
 
 pub mod bitmap;
 mod bloom;
 mod counter;
+#[doc(hidden)]
 pub mod cpu;
 mod cuckoo;
 mod decimal;
@@ -27,7 +48,9 @@ mod top_k;
 mod window;
 
 pub use bitmap::Bitmap;
-pub use bloom::{Bloom, layers};
+pub use bloom::Bloom;
+#[doc(hidden)]
+pub use bloom::layers;
 pub use counter::Counter;
 pub use cuckoo::Cuckoo;
 pub use encoding::Encode;
@@ -36,8 +59,12 @@ pub use filter::FilterSpec;
 pub use guard::{Guard, GuardStats, Rebuild, Rebuilding};
 pub use int_set::{IntIter, IntSet};
 pub use key::{AsKey, Key};
-pub use key_batch::{KeyBatch, KeyRows};
-pub use key_set::{Hand, KeyIter, KeySet, Splitter};
+pub use key_batch::KeyBatch;
+#[doc(hidden)]
+pub use key_batch::KeyRows;
+#[doc(hidden)]
+pub use key_set::Splitter;
+pub use key_set::{Hand, KeyIter, KeySet};
 pub use memory::Memory;
 pub use rules::{KeyRules, append_key_part, compound_key};
 pub use seen::{Filter, Seen};

@@ -48,11 +48,6 @@ impl<S: Seen> Rebuild<S> {
         self.fresh.as_ref()
     }
 
-    /// The replacement so far, for an operation of its own such as removing a key.
-    pub fn fresh_mut(&mut self) -> Option<&mut S> {
-        self.fresh.as_mut().ok()
-    }
-
     /// The set to serve from now on, or why the old one must stay.
     pub fn finish(self) -> Result<S> {
         self.fresh

@@ -80,6 +80,7 @@ impl KeySet {
     /// # Panics
     ///
     /// If this set is not from [`Splitter::new_part`] of the splitter that dealt the hand.
+    #[doc(hidden)]
     pub fn try_insert_hand<K: KeyRows + ?Sized>(
         &mut self,
         hand: &Hand,
@@ -111,6 +112,7 @@ impl KeySet {
     /// # Panics
     ///
     /// If this set is not from [`Splitter::new_part`] of the splitter that dealt the hand.
+    #[doc(hidden)]
     pub fn contains_hand<K: KeyRows + ?Sized>(&self, hand: &Hand, keys: &K, found: &mut [bool]) {
         assert_eq!(hand.seed, self.seed, "the hand was dealt for another set");
         let mut verdicts = vec![false; hand.ints.len()];

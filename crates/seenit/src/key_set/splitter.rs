@@ -23,7 +23,7 @@ pub struct Splitter {
     hasher: TextHasher,
 }
 
-/// The keys of a batch that fall to one part, hashed and ready for [`KeySet::try_insert_hand`].
+/// The keys of a batch that fall to one part of a split set, hashed and ready for it.
 #[derive(Default)]
 pub struct Hand {
     pub(super) ints: Vec<u64>,
