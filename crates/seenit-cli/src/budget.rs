@@ -48,8 +48,7 @@ impl Budget {
         let threads = cores.min(MOST_THREADS).min(cap / (32 * MIB));
         // Spare chunks keep the other threads busy while one grows a table or waits to write.
         let chunks = if threads == 1 { 1 } else { 2 * threads + 2 };
-        let chunk_bytes =
-            (cap / 20 / chunks / CHUNK_OVERHEAD).min(if small { 16 << 10 } else { 256 << 10 });
+        let chunk_bytes = largest_chunk(cap, chunks).min(if small { 16 << 10 } else { 256 << 10 });
         let scratch = Scratch::new(temp_dir(flags)?, (cap / 4096).min(64 << 10));
         Ok(Self { cap, reserved: 0, threads, chunks, chunk_bytes, scratch })
     }
@@ -76,6 +75,17 @@ impl Budget {
         self.reserve(self.chunk_overhead() + MOST_RECORD_BYTES / 4 + 4 * key_bytes);
     }
 
+    /// Makes room for [`widen_chunks`](Self::widen_chunks).
+    pub fn reserve_for_wide_chunks(&mut self) {
+        // Blank records and built keys may each have reserved as much again as the chunks take.
+        self.reserve(3 * (self.cap / 20 - self.chunk_overhead()));
+    }
+
+    /// Reads up to `scale` times as much at once.
+    pub fn widen_chunks(&mut self, scale: usize) {
+        self.chunk_bytes = largest_chunk(self.cap, self.chunks).min(scale * self.chunk_bytes);
+    }
+
     /// What is left for a set while records are being read.
     pub fn set_bytes(&self) -> usize {
         let fixed = PROGRAM_BYTES + self.packer_bytes() + LONG_RECORD_BYTES;
@@ -99,6 +109,11 @@ impl Budget {
     fn chunk_overhead(&self) -> usize {
         self.chunks * self.chunk_bytes * CHUNK_OVERHEAD
     }
+}
+
+/// The chunks in flight take at most a twentieth of the cap.
+fn largest_chunk(cap: usize, chunks: usize) -> usize {
+    cap / 20 / chunks / CHUNK_OVERHEAD
 }
 
 fn temp_dir(flags: &ResourceFlags) -> Result<PathBuf> {

@@ -84,6 +84,11 @@ pub trait Ledger: Sync {
         Ok(false)
     }
 
+    /// How many times the usual size a batch should be, if memory allows.
+    fn batch_scale(&self) -> usize {
+        1
+    }
+
     /// Sorts a batch's keys into lanes. Batches may be dealt at once and in any order.
     fn deal(&self, _batch: &KeyBatch, _hands: &mut Vec<Hand>) {}
 

@@ -80,6 +80,10 @@ impl Pipeline {
         &self.budget
     }
 
+    pub fn budget_mut(&mut self) -> &mut Budget {
+        &mut self.budget
+    }
+
     /// Whether an input is a stream, which may never end.
     pub fn is_live(&self) -> bool {
         self.inputs.iter().any(|input| input.size().is_none())

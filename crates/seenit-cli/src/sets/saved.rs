@@ -107,8 +107,9 @@ impl Request<'_> {
             };
             let mut pipeline = Pipeline::with_records(self.read, &records)?;
             pipeline.saved_set = (!records.raw).then(|| place.to_string());
-            if let Some(path) = place.path() {
-                pipeline.keep_apart_from(path)?;
+            match place.path() {
+                Some(path) => pipeline.keep_apart_from(path)?,
+                None => pipeline.budget_mut().reserve_for_wide_chunks(),
             }
             let pace = match (pipeline.is_live(), self.is_held) {
                 (false, _) => Pace::Finite,
@@ -124,6 +125,7 @@ impl Request<'_> {
             let set = place.open(self.access, &options)?;
             // Another writer may have made or replaced the set while this one waited.
             if (set.settings().rules, set.settings().raw) == (records.rules(), records.raw) {
+                pipeline.budget_mut().widen_chunks(set.batch_scale());
                 return Ok((pipeline, set));
             }
         }

@@ -65,6 +65,11 @@ impl Ledger for OpenSet {
         self.staged.len()
     }
 
+    /// Each part gets a command, whose fixed cost needs a few hundred keys to share it.
+    fn batch_scale(&self) -> usize {
+        self.set.layout().parts.div_ceil(16)
+    }
+
     /// A key is copied several times on its way, so a longer one is looked up only if there is room.
     fn longest_key(&self) -> usize {
         let room = if self.access == Access::Add {
