@@ -13,11 +13,12 @@ use anyhow::{Result, bail, ensure};
 use chunk::Chunk;
 use keeper::{Keeper, Keeping};
 use printer::Printer;
+use seenit::foreign;
 use seenit_store::{Access, Ledger, Set, Verdict};
 
 use crate::budget::Budget;
 use crate::flags::{ReadFlags, RecordFlags};
-use crate::records::{Fault, Format, Notes, Origin, Reader};
+use crate::records::{Fault, Format, LineCount, Notes, Reader};
 use crate::report::Report;
 use crate::streams::input::{Feed, Input};
 use crate::streams::output::Output;
@@ -55,6 +56,8 @@ pub struct Pipeline {
     feed: Arc<Feed>,
     /// The saved set that the keys are compared with as text.
     pub saved_set: Option<String>,
+    /// The format of another tool's set, which may refuse a key, and what it was opened for.
+    pub foreign_set: Option<(foreign::Format, Access)>,
 }
 
 impl Pipeline {
@@ -73,7 +76,15 @@ impl Pipeline {
             budget.reserve_for_blank_records();
         }
         let format = Arc::new(Format::new(records, &inputs, &mut budget)?);
-        Ok(Self { inputs, format, budget, report, feed: Arc::default(), saved_set: None })
+        Ok(Self {
+            inputs,
+            format,
+            budget,
+            report,
+            feed: Arc::default(),
+            saved_set: None,
+            foreign_set: None,
+        })
     }
 
     pub fn budget(&self) -> &Budget {
@@ -178,10 +189,16 @@ impl Pipeline {
             tally: Tally::default(),
             notes: Notes::default(),
             saved_set: self.saved_set.as_deref(),
-            place: None,
+            lines: LineCount::default(),
             overflowed: false,
         };
-        let job = scheduler::Job { set, wanted, budget: &self.budget, stop: &feed.stopped };
+        let job = scheduler::Job {
+            set,
+            wanted,
+            budget: &self.budget,
+            stop: &feed.stopped,
+            foreign_set: self.foreign_set,
+        };
         let tally =
             job.run(reader, &mut |chunk| delivery.take(chunk)).and_then(|()| delivery.settle());
         self.report.end_progress();
@@ -202,8 +219,7 @@ struct Delivery<'a> {
     tally: Tally,
     notes: Notes,
     saved_set: Option<&'a str>,
-    /// The current input, and how many of its lines have been delivered.
-    place: Option<(Arc<Origin>, u64)>,
+    lines: LineCount,
     overflowed: bool,
 }
 
@@ -232,16 +248,12 @@ impl Delivery<'_> {
             self.report.progress(self.feed.bytes_read.load(Relaxed));
         }
 
-        let origin = chunk.records.origin.as_ref().expect("the chunk has been read");
-        let same_input = self.place.take().filter(|(current, _)| Arc::ptr_eq(current, origin));
-        let lines_before = same_input.map_or(0, |(_, lines)| lines);
-        self.place = Some((origin.clone(), lines_before + chunk.records.lines));
+        let lines_before = self.lines.pass(&chunk.records);
         self.notes.add(&chunk.records, lines_before);
         match &chunk.records.fault {
-            Some(Fault { line: Some(line), cause }) => {
-                bail!("{}:{}: {cause}", origin.name, lines_before + line + 1)
+            Some(Fault { line, cause }) => {
+                bail!("{}: {cause}", chunk.records.place(lines_before, *line))
             }
-            Some(Fault { line: None, cause }) => bail!("{}: {cause}", origin.name),
             None => Ok(()),
         }
     }

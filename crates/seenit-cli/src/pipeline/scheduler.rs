@@ -9,12 +9,14 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::thread;
 
-use anyhow::{Error, Result};
-use seenit_store::{Ledger, Verdict};
+use anyhow::{Error, Result, anyhow};
+use seenit::foreign::Format;
+use seenit_store::foreign::rules::refusal;
+use seenit_store::{Access, Ledger, Verdict};
 
 use super::chunk::Chunk;
 use crate::budget::{Budget, SOLO_BYTES};
-use crate::records::Reader;
+use crate::records::{LineCount, Reader, Records};
 
 type Deliver<'a> = &'a mut (dyn FnMut(&Chunk) -> Result<()> + Send);
 
@@ -25,6 +27,7 @@ pub struct Job<'a> {
     pub budget: &'a Budget,
     /// Set on failure, to end a read that waits for input.
     pub stop: &'a AtomicBool,
+    pub foreign_set: Option<(Format, Access)>,
 }
 
 /// Where a chunk in flight has got to.
@@ -77,6 +80,8 @@ struct Shared<'a> {
     job: &'a Job<'a>,
     state: Mutex<State<'a>>,
     changed: Condvar,
+    /// Where each lane is in the input.
+    lines: Vec<Mutex<LineCount>>,
 }
 
 impl<'a> Job<'a> {
@@ -95,7 +100,9 @@ impl<'a> Job<'a> {
             failure: None,
             sleepers: 0,
         };
-        let shared = &Shared { job: self, state: Mutex::new(state), changed: Condvar::new() };
+        let lines = state.lanes.iter().map(|_| Mutex::default()).collect();
+        let shared =
+            &Shared { job: self, state: Mutex::new(state), changed: Condvar::new(), lines };
         shared.work(0, SOLO_BYTES);
         if !shared.lock().is_over() {
             thread::scope(|scope| {
@@ -108,6 +115,14 @@ impl<'a> Job<'a> {
             });
         }
         shared.lock().failure.take().map_or(Ok(()), Err)
+    }
+
+    /// Names the first key of a chunk that the set refuses, with its file and line.
+    fn refused_key(&self, records: &Records, lines_before: u64) -> Option<Error> {
+        let (format, access) = self.foreign_set?;
+        let mut rows = records.keys.iter().enumerate();
+        let (row, why) = rows.find_map(|(row, key)| Some((row, refusal(format, access, key)?)))?;
+        Some(anyhow!("{}: {why}", records.place(lines_before, Some(records.line_of_key(row)))))
     }
 }
 
@@ -223,8 +238,11 @@ impl<'a> Shared<'a> {
     }
 
     fn stage(&self, lane: usize, number: usize, chunk: Arc<Chunk>) {
+        let lines_before =
+            self.lines[lane].lock().expect("a panic ends the process").pass(&chunk.records);
         if let Err(error) = chunk.stage(self.job.set, lane) {
-            return self.fail(error.into());
+            let refused = self.job.refused_key(&chunk.records, lines_before);
+            return self.fail(refused.unwrap_or(error.into()));
         }
         drop(chunk);
         let staged = self.update(|state| {

@@ -44,6 +44,21 @@ pub struct Origin {
     format: Arc<Format>,
 }
 
+/// Counts an input's lines, as its chunks go by in order.
+#[derive(Default)]
+pub struct LineCount(Option<(Arc<Origin>, u64)>);
+
+impl LineCount {
+    /// Takes the next chunk, and says how many lines of its input came before it.
+    pub fn pass(&mut self, chunk: &Records) -> u64 {
+        let origin = chunk.origin.as_ref().expect("the chunk has been read");
+        let same_input = self.0.take().filter(|(current, _)| Arc::ptr_eq(current, origin));
+        let before = same_input.map_or(0, |(_, lines)| lines);
+        self.0 = Some((origin.clone(), before + chunk.lines));
+        before
+    }
+}
+
 /// Why an input can't be read past a chunk.
 pub struct Fault {
     /// The line, counted from 0 at the chunk's start, if the cause has one.
@@ -122,6 +137,22 @@ impl Records {
                 keyed -= 1;
             }
             (spans[keyed + earlier], answers[keyed + earlier]) = (span.clone(), filler);
+        }
+    }
+
+    /// The input's name, and the line if there is one, as a message starts.
+    pub fn place(&self, lines_before: u64, line: Option<u64>) -> String {
+        let name = &self.origin.as_ref().expect("the chunk has been read").name;
+        line.map_or(name.clone(), |line| format!("{name}:{}", lines_before + line + 1))
+    }
+
+    /// The line, from 0, on which the record of a key starts.
+    pub fn line_of_key(&self, row: usize) -> u64 {
+        let origin = self.origin.as_ref().expect("the chunk has been read");
+        let start = self.spans[row].start;
+        match &origin.shape {
+            Shape::Table(table) => table.dialect.lines(&self.keys.bytes[..start as usize]),
+            _ => self.line_ends.partition_point(|&end| end <= start) as u64,
         }
     }
 

@@ -45,8 +45,7 @@ impl Records {
             && let Some(row) = self.key_ranges.iter().position(|key| key.len() > longest_key)
         {
             let start = self.spans[row].start;
-            let end = if format.flags.zero_terminated { 0 } else { b'\n' };
-            let line = memchr::memchr_iter(end, &self.keys.bytes[..start as usize]).count() as u64;
+            let line = self.line_of_key(row);
             let cause =
                 format!("the key is longer than the {} MiB that the set takes", longest_key >> 20);
             self.fault = Some(Fault { line: Some(line), cause });

@@ -52,11 +52,25 @@ pub fn locate(address: &Path, flags: &PlaceFlags) -> Result<Box<dyn Place>> {
             _ => Box::new(server),
         });
     }
+    // Taken for a file, it would give each worker a set of its own.
+    ensure!(
+        !lacks_scheme(address) || address.exists(),
+        "{}: a server's address starts with redis://, and a new file with such a name with ./",
+        address.display()
+    );
     ensure!(flags.parts.is_none(), "{}: --parts is for a set on a server", address.display());
     match flags.format {
         None => Ok(Box::new(SetFile::new(address))),
         Some(format) => Ok(Box::new(ForeignFile::new(address, format))),
     }
+}
+
+/// Whether a name reads `HOST:PORT#NAME`, with or without a database.
+fn lacks_scheme(address: &Path) -> bool {
+    let text = address.to_string_lossy();
+    let server = text.split_once('#').and_then(|(start, _)| start.split('/').next());
+    let port = server.and_then(|server| server.rsplit_once(':'));
+    port.is_some_and(|(host, port)| !host.contains('@') && port.parse::<u16>().is_ok())
 }
 
 pub fn options_within(budget: &Budget) -> Options {
@@ -107,6 +121,7 @@ impl Request<'_> {
             };
             let mut pipeline = Pipeline::with_records(self.read, &records)?;
             pipeline.saved_set = (!records.raw).then(|| place.to_string());
+            pipeline.foreign_set = self.place.format.map(|format| (format, self.access));
             match place.path() {
                 Some(path) => pipeline.keep_apart_from(path)?,
                 None => pipeline.budget_mut().reserve_for_wide_chunks(),

@@ -39,11 +39,7 @@ pub(super) fn limit(format: Format) -> u64 {
 
 /// The error for a key that a format can't hold.
 pub(super) fn unfit(place: &ForeignFile, key: Key) -> Error {
-    let (format, key) = (place.format, rules::quoted(key));
-    let most = limit(format);
-    place.unsuited(format!(
-        "{format} can't hold the key {key}, only plain integers from 0 to {most}"
-    ))
+    place.unsuited(rules::unfit_integer(place.format, key))
 }
 
 fn order_of(format: Format) -> Option<BitOrder> {

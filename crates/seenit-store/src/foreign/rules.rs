@@ -5,6 +5,7 @@ use std::f64::consts::LN_2;
 use seenit::Key;
 use seenit::foreign::{Format, KeyEncoding, Scheme, Shape};
 
+use super::int_file::limit;
 use crate::{Access, Info, Operation, Settings};
 
 type Result<T> = std::result::Result<T, String>;
@@ -95,6 +96,21 @@ pub fn overfull(shape: Shape, ones: u64) -> String {
     )
 }
 
+/// Why a set of this format refuses the key, if it does. A bitmap may be asked about any.
+pub fn refusal(format: Format, access: Access, key: Key) -> Option<String> {
+    if let Some(encoding) = format.keys() {
+        let cause = encoding.encode(key, &mut Vec::new()).err()?;
+        return Some(unfit_key(format, key, &cause));
+    }
+    let fits = matches!(key, Key::Int(int) if int <= limit(format));
+    (!fits && !matches!(access, Access::Read | Access::Remove)).then(|| unfit_integer(format, key))
+}
+
+pub(super) fn unfit_integer(format: Format, key: Key) -> String {
+    let (key, most) = (quoted(key), limit(format));
+    format!("{format} can't hold the key {key}, only plain integers from 0 to {most}")
+}
+
 /// Why a filter has no bytes for a key.
 pub fn unfit_key(format: Format, key: Key, cause: &seenit::Error) -> String {
     let is_text = key.with_text(|text| str::from_utf8(text).is_ok());
@@ -111,7 +127,7 @@ pub fn unfit_key(format: Format, key: Key, cause: &seenit::Error) -> String {
 }
 
 /// A key, or the start of a long one.
-pub(super) fn quoted(key: Key) -> String {
+fn quoted(key: Key) -> String {
     key.with_text(|text| {
         let start = &text[..text.len().min(60)];
         let more = if start.len() < text.len() { "..." } else { "" };

@@ -39,7 +39,7 @@ fn a_key_that_the_target_cannot_hold_is_an_error_and_no_loss() {
         let before = folder.read("to");
         for (number, key) in [&past, "-1", "007", "ann"].into_iter().enumerate() {
             folder.bytes(&format!("add from{number}"), lines(["1", key]));
-            let message = format!("to: {format} can't hold the key \"{key}\"");
+            let message = format!("{format} can't hold the key \"{key}\"");
             folder
                 .run(&format!("convert from{number} to --to {format}"), "")
                 .assert_failed_with(&message);
@@ -96,4 +96,24 @@ fn the_cap_holds_on_sets_of_any_size() {
         assert!(outcome.status == Some(0) && outcome.peak_mib() < 64.0, "{}", outcome.stderr);
     }
     assert!(folder.text("list back", "") == folder.text("list own", ""));
+}
+
+#[test]
+fn a_key_that_the_format_refuses_is_named_with_its_file_and_line() {
+    let folder = Folder::new();
+    folder.write("first", "1\n2\n");
+    folder.write("second", "7\n".repeat(300_000) + "\n007\n8\n");
+    folder.write("table.csv", "note,id\n\"two\nlines\",1\n,x\n");
+    for set in ["r --as roaring", "g --as guava:i64le --approx 1% --capacity 100"] {
+        folder.run(&format!("add {set} first second"), "").assert_failed_with("second:300002: ");
+        folder.run(&format!("add {set} table.csv -k id"), "").assert_failed_with("table.csv:4: ");
+    }
+}
+
+#[test]
+fn an_address_without_its_scheme_makes_no_file() {
+    let folder = Folder::new();
+    folder.run("add localhost:6379#ids", "1\n").assert_failed_with("starts with redis://");
+    folder.bytes("add ./localhost:6379#ids", "1\n");
+    assert_eq!(folder.text("list localhost:6379#ids", ""), "1\n");
 }
