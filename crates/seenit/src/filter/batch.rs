@@ -2,7 +2,8 @@
 
 use std::mem::MaybeUninit;
 
-/// How many keys are hashed and prefetched ahead of the one being applied.
+/// Keys are hashed and prefetched this many at a time, one lap ahead of those being applied.
+/// Page walks overlap only if the prefetches stand close together.
 const AHEAD: usize = 64;
 
 /// Calls `start` and later `finish` for each of `keys`, both in order.
@@ -17,26 +18,20 @@ pub(crate) fn overlap<S, K, A, T: Copy>(
     start: impl Fn(&S, &K) -> T,
     mut finish: impl FnMut(&mut S, usize, &mut A, T) -> bool,
 ) -> usize {
-    let (first, later) = keys.split_at(keys.len().min(AHEAD));
-    let (answers, last_answers) = answers[..keys.len()].split_at_mut(later.len());
-    let mut ring = [MaybeUninit::uninit(); AHEAD];
-    for (slot, key) in ring.iter_mut().zip(first) {
+    let mut rings = [[MaybeUninit::uninit(); AHEAD]; 2];
+    let mut ahead = keys.chunks(AHEAD);
+    for (slot, key) in rings[0].iter_mut().zip(ahead.next().unwrap_or_default()) {
         slot.write(start(state, key));
     }
-    for (lap, (keys, answers)) in later.chunks(AHEAD).zip(answers.chunks_mut(AHEAD)).enumerate() {
-        for (at, ((slot, key), answer)) in ring.iter_mut().zip(keys).zip(answers).enumerate() {
-            // SAFETY: there are later keys only if the first ones filled the ring.
-            let started = unsafe { slot.assume_init() };
+    for (lap, answers) in answers[..keys.len()].chunks_mut(AHEAD).enumerate() {
+        for (slot, key) in rings[(lap + 1) % 2].iter_mut().zip(ahead.next().unwrap_or_default()) {
             slot.write(start(state, key));
-            if !finish(state, lap * AHEAD + at, answer, started) {
+        }
+        for (at, (slot, answer)) in rings[lap % 2].iter().zip(answers).enumerate() {
+            // SAFETY: the lap before filled one slot for each of these answers.
+            if !finish(state, lap * AHEAD + at, answer, unsafe { slot.assume_init() }) {
                 return lap * AHEAD + at;
             }
-        }
-    }
-    for (index, answer) in (later.len()..).zip(last_answers) {
-        // SAFETY: either the ring is full, or `index` counts the slots that `first` filled.
-        if !finish(state, index, answer, unsafe { ring[index % AHEAD].assume_init() }) {
-            return index;
         }
     }
     keys.len()
