@@ -106,6 +106,8 @@ impl Ledger for CappedSet {
 
     fn deal(&self, batch: &KeyBatch, hands: &mut Vec<Hand>) {
         self.splitter.deal(batch, hands);
+        // A run of one key would all fall to one lane, while any thread can deal.
+        hands.iter_mut().for_each(|hand| hand.skip_runs(batch));
     }
 
     fn stage(

@@ -68,6 +68,11 @@ impl Hand {
         self.seed = from.seed;
     }
 
+    /// Leaves out each text that equals the one before it, since that can't be new.
+    pub fn skip_runs(&mut self, batch: &KeyBatch) {
+        self.texts.dedup_by(|a, b| a.hash == b.hash && batch.key(a.row) == batch.key(b.row));
+    }
+
     /// Whether no key of the batch fell to this part.
     pub fn is_empty(&self) -> bool {
         self.ints.is_empty() && self.texts.is_empty()
