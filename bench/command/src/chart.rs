@@ -46,3 +46,15 @@ pub fn draw(page: &str) -> Result<String> {
     }
     Ok(svg + "</svg>\n")
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_chart_shows_the_table_as_it_stands() {
+        let drawn = super::draw(include_str!("../../../docs/performance.md")).unwrap();
+        assert!(
+            drawn == include_str!("../../../docs/speed.svg"),
+            "redraw it with bench/run command chart"
+        );
+    }
+}
