@@ -1,6 +1,6 @@
 //! Finds every line end in a chunk, 64 bytes at a time.
 
-use seenit::cpu::Cpu;
+use seenit::cpu::{Cpu, bits_of};
 
 /// Replaces `ends` with the position after each `end` byte. With `lone_cr`, a CR also ends a line
 /// unless CR or LF follows it.
@@ -136,15 +136,9 @@ pub fn matching<const BELOW: bool>(cpu: Cpu, block: &[u8; 64], byte: u8) -> u64 
             }
             cast(bits)
         },
+        // The compare compiles to the target's baseline vectors.
         _ => {
-            // The compare compiles to the target's baseline vectors. The product then gathers
-            // the low bits of eight bytes into its top byte.
-            let equal = block
-                .map(|held| u8::from(if BELOW { (held as i8) < byte as i8 } else { held == byte }));
-            let words = equal.as_chunks::<8>().0.iter().map(|&word| u64::from_le_bytes(word));
-            words.enumerate().fold(0, |bits, (i, word)| {
-                bits | word.wrapping_mul(0x0102_0408_1020_4080) >> 56 << (8 * i)
-            })
+            bits_of(&block.map(|held| if BELOW { (held as i8) < byte as i8 } else { held == byte }))
         }
     }
 }

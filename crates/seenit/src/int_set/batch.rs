@@ -12,7 +12,7 @@ use super::mixer::Mixer;
 use super::outline::{Form, Place};
 use super::table::Glance;
 use crate::Stopped;
-use crate::cpu::{Cpu, prefetch};
+use crate::cpu::{Cpu, bits_of, prefetch};
 use crate::line::ones;
 
 /// Keys in a pass: few enough that their lines are still in cache for the unsettled ones.
@@ -53,14 +53,6 @@ fn sweep<L: std::ops::Deref<Target = [Leaf]>>(
         }
     }
     unsettled
-}
-
-/// Bit `i` is `flags[i]`.
-#[inline(always)]
-fn bits_of(flags: &[bool; 64]) -> u64 {
-    let words = flags.as_chunks::<8>().0.iter().map(|word| u64::from_le_bytes(word.map(u8::from)));
-    // The product gathers the low bits of eight bytes into its top byte.
-    words.rev().fold(0, |bits, word| bits << 8 | word.wrapping_mul(0x0102_0408_1020_4080) >> 56)
 }
 
 impl IntSet {
