@@ -56,6 +56,8 @@ pub use cuckoo::Cuckoo;
 pub use encoding::Encode;
 pub use error::{Error, Result, Stopped};
 pub use filter::FilterSpec;
+#[doc(hidden)]
+pub use filter::{collision_rate, union_rate};
 pub use guard::{Guard, GuardStats, Rebuild, Rebuilding};
 pub use int_set::{IntIter, IntSet};
 pub use key::{AsKey, Key};
@@ -66,6 +68,8 @@ pub use key_batch::KeyRows;
 pub use key_set::Splitter;
 pub use key_set::{Hand, KeyIter, KeySet};
 pub use memory::Memory;
+#[doc(hidden)]
+pub use rules::{BYTE_ORDER_MARK, without_mark};
 pub use rules::{KeyRules, append_key_part, compound_key};
 pub use seen::{Filter, Seen};
 pub use shared::{Refused, SharedFilter, SharedSet};

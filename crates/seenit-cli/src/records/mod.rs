@@ -21,16 +21,10 @@ use format::Shape;
 use lines::Lines;
 pub use notes::Notes;
 pub use reader::Reader;
-use seenit::KeyBatch;
+use seenit::{BYTE_ORDER_MARK, KeyBatch, without_mark};
 
 /// A longer record is refused. Its line end doesn't count.
 pub const MOST_RECORD_BYTES: usize = seenit_store::MOST_KEY_BYTES;
-
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
-
-fn without_mark(text: &[u8]) -> &[u8] {
-    text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text)
-}
 
 /// The key of a line, without `--raw`.
 pub fn line_key(line: &[u8]) -> &[u8] {

@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 use std::time::Duration;
 
-use seenit::{AsKey, Bloom, FilterSpec, KeySet, Seen, Window};
+use seenit::{AsKey, Bloom, FilterSpec, KeySet, Seen, Window, union_rate};
 
 use super::combine::{Operation, combine};
 use super::{NOT_FOUND, SYNTAX, add, dump, found, packed, rebuild, refusal, scan};
@@ -263,8 +263,7 @@ fn info(call: &mut Call, args: &[Arg]) -> Outcome {
     let current_rate = match value {
         Value::Bloom(live) => Some(live.set.current_rate()),
         Value::BloomWindow(window) => {
-            let rates = window.generations(now()).map(Bloom::sampled_rate);
-            Some(rates.fold(0.0, |either, rate| either + rate - either * rate))
+            Some(union_rate(window.generations(now()).map(Bloom::sampled_rate)))
         }
         _ => None,
     };

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use seenit::layers::{Outline, Plan};
-use seenit::{FilterSpec, Memory};
+use seenit::{FilterSpec, Memory, collision_rate, union_rate};
 
 use super::layer::{Body, Layer, MOST_BLOCKS, MOST_KEYS};
 use crate::window::{is_live, slice_at};
@@ -87,11 +87,8 @@ impl Sieve {
 
     /// The chance of a false positive.
     pub fn rate(&self) -> Result<f64> {
-        let collisions = self.len() as f64 / u64::MAX as f64;
-        self.layers
-            .iter()
-            .map(Layer::rate)
-            .try_fold(collisions, |either, rate| rate.map(|rate| either + rate - either * rate))
+        let rates = self.layers.iter().map(Layer::rate).collect::<Result<Vec<_>>>()?;
+        Ok(union_rate(rates.into_iter().chain([collision_rate(self.len())])))
     }
 
     /// Moves the clock on, and drops the layers that are too old.

@@ -11,7 +11,7 @@ use std::{fmt, iter, mem};
 
 use crate::cpu::Cpu;
 use crate::filter::hash::Hasher;
-use crate::{AsKey, Error, FilterSpec, Memory, Result};
+use crate::{AsKey, Error, FilterSpec, Memory, Result, collision_rate, union_rate};
 use layer::{Layer, Shortcut, cells};
 use layers::{Census, Outline};
 use sizing::Shape;
@@ -245,8 +245,7 @@ impl Bloom {
 
     fn rate_from(&self, blocks: usize) -> f64 {
         let rates = self.all_layers().map(|layer| layer.census(blocks).rate());
-        let collisions = self.len() as f64 / u64::MAX as f64;
-        rates.fold(collisions, |either, rate| either + rate - either * rate)
+        union_rate(rates.chain([collision_rate(self.len())]))
     }
 
     /// How many keys fit before the filter is full or grows again.

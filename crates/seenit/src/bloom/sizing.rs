@@ -10,7 +10,7 @@ use libm::{exp, log, log1p, sqrt};
 
 use super::probe::{BLOCK_BITS, LANES};
 use crate::filter::hash::{mix, reduce};
-use crate::{Error, FilterSpec, Result};
+use crate::{Error, FilterSpec, Result, collision_rate};
 
 /// The most blocks that a key touches. Eight reach below any rate that a 64-bit hash allows.
 pub(super) const MAX_PROBES: usize = 8;
@@ -32,10 +32,9 @@ impl Shape {
         capacity: u64,
         earlier: u64,
     ) -> Result<Self> {
-        // Keys with equal 64-bit hashes look the same to every probe, which adds n / 2^64 to the
-        // rate: 5e-11 for a billion keys. A growing filter pays from what its layers leave.
+        // A growing filter pays for equal hashes from the rate that its layers leave.
         let keys = earlier.saturating_add(capacity);
-        let collisions = keys as f64 / u64::MAX as f64;
+        let collisions = collision_rate(keys);
         let (spare, rate) = match spec.grows() {
             true => (spec.rate_left(index + 1), spec.layer_rate(index)),
             false => (spec.rate / 2.0, spec.rate - collisions),

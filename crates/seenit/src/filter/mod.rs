@@ -2,7 +2,9 @@
 
 pub(crate) mod batch;
 pub(crate) mod hash;
+mod rate;
 mod spec;
 pub(crate) mod word_map;
 
+pub use rate::{collision_rate, union_rate};
 pub use spec::FilterSpec;

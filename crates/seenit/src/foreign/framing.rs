@@ -1,7 +1,7 @@
 //! What surrounds a filter's bits when it is stored.
 
 use super::{BitOrder, Format, Scheme, Shape};
-use crate::{Error, Result};
+use crate::{Error, Result, without_mark};
 
 /// What a gob stream says before the first value of a type that encodes itself, and that type's tag.
 const GOB_TYPE: &[u8] = b"\x0a\xff\x81\x05\x01\x02\xff\x84\0\0\0";
@@ -223,11 +223,6 @@ impl Header {
             return Ok(header);
         }
     }
-}
-
-/// Text without its UTF-8 byte-order mark.
-pub(super) fn without_mark(text: &[u8]) -> &[u8] {
-    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
 }
 
 fn check_length(len: u64, claimed: u64) -> Result<()> {

@@ -8,10 +8,10 @@ use base64::write::EncoderWriter;
 use jiter::{Jiter, JiterError, JiterErrorType, NumberInt};
 
 use super::classic::count_ones;
-use super::framing::{Wrapper, without_mark};
+use super::framing::Wrapper;
 use super::{BitOrder, ClassicBloom, Format, GoForm, Header, KeyEncoding, Scheme, Shape};
 use crate::memory::Buffer;
-use crate::{Error, Memory, Result};
+use crate::{Error, Memory, Result, without_mark};
 
 /// Bits are rearranged in pieces that stay in the cache.
 const PIECE: usize = 64 << 10;

@@ -5,7 +5,7 @@ use crate::filter::batch::check_lengths;
 use crate::foreign::classic::{has_bit, prefetch_bit};
 use crate::foreign::scheme::LEAST_FLOAT_BITS;
 use crate::foreign::{ClassicBloom, Digest, KeyEncoding, Scheme, Shape};
-use crate::{AsKey, Error, FilterSpec, Memory, Result, Seen, Stopped};
+use crate::{AsKey, Error, FilterSpec, Memory, Result, Seen, Stopped, union_rate};
 
 /// The option bits. The other two concern only the sizing of a first layer.
 const EXACT_SIZES: u32 = 1;
@@ -256,8 +256,7 @@ impl BloomChain {
 
     /// The chance of a false positive now, if the hashes were ideal.
     pub fn current_rate(&self) -> f64 {
-        let rates = self.layers.iter().map(|layer| layer.filter.current_rate());
-        rates.fold(0.0, |either, rate| either + rate - either * rate)
+        union_rate(self.layers.iter().map(|layer| layer.filter.current_rate()))
     }
 
     /// How many keys fit before the filter is full or grows again.
