@@ -34,7 +34,6 @@ mod overflow;
 mod set;
 mod set_file;
 mod settings;
-mod sort;
 mod tree;
 mod window;
 

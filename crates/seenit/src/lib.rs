@@ -44,6 +44,8 @@ mod rules;
 mod seed;
 mod seen;
 mod shared;
+#[doc(hidden)]
+pub mod sort;
 mod top_k;
 mod window;
 

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use bytemuck::Pod;
 use seenit::cpu::{Cpu, prefetch};
 use seenit::memory::Buffer;
+use seenit::sort::{partition, sort};
 use seenit::{Key, Memory};
 
 use crate::Result;
 use crate::file::Volume;
-use crate::sort::{partition, sort};
 use crate::tree::{Builder, Container, FarText, Item, LONGEST_NEAR, Side, Tree, in_parallel};
 
 /// More room would save little, and offsets in the arena have 32 bits.

@@ -11,11 +11,11 @@ use seenit::Memory;
 use seenit::cpu::Cpu;
 use seenit::layers::{Block, Census, Mark, Plan};
 use seenit::memory::Buffer;
+use seenit::sort::sort;
 
 use super::marks::{MARK_BYTES, Run, Source};
 use super::pages::{PAGE_BYTES, PAGES_PER_CALL, PageReader, Table, TableWriter};
 use crate::file::Volume;
-use crate::sort::sort;
 use crate::{Result, Scratch};
 
 const BLOCK_BYTES: u64 = size_of::<Block>() as u64;

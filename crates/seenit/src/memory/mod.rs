@@ -47,7 +47,10 @@ pub unsafe trait Source: Send + Sync {
 /// The default has no limit. It takes small blocks from the global allocator and large ones
 /// from huge pages, which spare big tables most of their TLB misses.
 #[derive(Clone, Default)]
-pub struct Memory(Option<Arc<dyn Source>>);
+pub struct Memory(
+    /// Boxed so that the handle, which every buffer holds, is one word.
+    Option<Arc<Box<dyn Source>>>,
+);
 
 impl Memory {
     /// Memory that never has more than `bytes` mapped, gaps between blocks included.
@@ -57,7 +60,7 @@ impl Memory {
 
     /// Memory from the host's own allocator.
     pub fn from_source(source: impl Source + 'static) -> Self {
-        Self(Some(Arc::new(source)))
+        Self(Some(Arc::new(Box::new(source))))
     }
 
     /// [`Source::snug`], in lines.
@@ -66,7 +69,7 @@ impl Memory {
     }
 
     fn source(&self) -> &dyn Source {
-        self.0.as_deref().unwrap_or(&Unlimited)
+        self.0.as_deref().map_or(&Unlimited, Box::as_ref)
     }
 }
 

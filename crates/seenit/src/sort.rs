@@ -34,7 +34,7 @@ fn distribute(from: &[u64], to: &mut [u64], digit: impl Fn(u64) -> u64) -> Count
 /// Copies under 2^32 values into rising buckets, and gives where each ends. Values that differ
 /// only in their lowest `kept_bits` share a bucket.
 #[inline(always)]
-pub(crate) fn partition(from: &[u64], to: &mut [u64], kept_bits: u32) -> Vec<usize> {
+pub fn partition(from: &[u64], to: &mut [u64], kept_bits: u32) -> Vec<usize> {
     let (least, bits) = spread(from);
     // Rounding the least value down can add a bit to the distance.
     let shift = (bits + 1).saturating_sub(DIGIT_BITS).max(kept_bits);
@@ -43,8 +43,8 @@ pub(crate) fn partition(from: &[u64], to: &mut [u64], kept_bits: u32) -> Vec<usi
     ends.into_iter().map(|end| end as usize).collect()
 }
 
-/// `spare` is as long as `values`.
-pub(crate) fn sort(values: &mut [u64], spare: &mut [u64]) {
+/// Sorts under 2^32 values. `spare` is as long as `values`.
+pub fn sort(values: &mut [u64], spare: &mut [u64]) {
     if values.len() < FEW {
         return values.sort_unstable();
     }
