@@ -1,7 +1,6 @@
 //! What the operating system knows about this process, and how it should treat it.
 
 use std::fs;
-use std::path::Path;
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
 /// The machine's memory, or the limit of this process's cgroup if that is lower.
@@ -10,28 +9,8 @@ pub fn memory_allowed() -> u64 {
     let [pages, page_size] =
         [libc::_SC_PHYS_PAGES, libc::_SC_PAGESIZE].map(|name| unsafe { libc::sysconf(name) });
     let machine = pages.max(0) as u64 * page_size.max(0) as u64;
-    let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
-    cgroup_limit(&groups, Path::new("/sys/fs/cgroup")).map_or(machine, |limit| limit.min(machine))
-}
-
-/// The lowest memory limit on the listed groups or their parents, in either cgroup version.
-fn cgroup_limit(groups: &str, mount: &Path) -> Option<u64> {
-    let limits = groups.lines().filter_map(|line| {
-        let (controllers, group) = line.split_once(':')?.1.split_once(":/")?;
-        let (folder, file) = match controllers {
-            "" => ("", "memory.max"),
-            _ if controllers.split(',').any(|name| name == "memory") => {
-                ("memory", "memory.limit_in_bytes")
-            }
-            _ => return None,
-        };
-        let limit = |group| fs::read_to_string(mount.join(folder).join(group).join(file));
-        Path::new(group)
-            .ancestors()
-            .filter_map(|group| limit(group).ok()?.trim().parse().ok())
-            .min()
-    });
-    limits.min()
+    let limit = seenit::memory::cgroup_limit(|file| fs::read_to_string(file).ok());
+    limit.map_or(machine, |limit| limit.min(machine))
 }
 
 /// The most memory that this process has had resident, where the system tells.
@@ -96,26 +75,4 @@ pub fn die_of(signal: i32) -> ! {
         libc::raise(signal);
     }
     std::process::exit(128 + signal)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_lowest_limit_above_a_group_counts() {
-        let mount = tempfile::tempdir().unwrap();
-        for (file, limit) in [
-            ("jobs/nightly/memory.max", "max\n"),
-            ("jobs/memory.max", "500\n"),
-            ("memory/old/memory.limit_in_bytes", "300\n"),
-        ] {
-            let path = mount.path().join(file);
-            fs::create_dir_all(path.parent().unwrap()).unwrap();
-            fs::write(path, limit).unwrap();
-        }
-        assert_eq!(cgroup_limit("0::/jobs/nightly\n", mount.path()), Some(500));
-        assert_eq!(cgroup_limit("4:cpu:/jobs\n3:memory:/old\n", mount.path()), Some(300));
-        assert_eq!(cgroup_limit("0::/\n", mount.path()), None);
-    }
 }

@@ -40,7 +40,7 @@ fn two_buckets_fit(bucket_size: u64, size: u64) -> Result<(), &'static str> {
 /// Registers the settings, RedisBloom's only if its commands are ours.
 pub fn register(loader: &Loader, args: &[Arg], redisbloom: bool) -> Result<(), String> {
     // With overcommit the allocator grants any size, and the kernel kills the server later.
-    MAX_KEY_SIZE.set(server::machine_bytes().max(0) as u64 / 2);
+    MAX_KEY_SIZE.set(server::memory_allowed() / 2);
     args.chunks(2).try_for_each(apply_load_argument)?;
     loader.add_size(&MAX_KEY_SIZE)?;
     loader.add_own_setting(&REBUILD_TIMEOUT)?;

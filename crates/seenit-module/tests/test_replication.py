@@ -38,6 +38,15 @@ def test_a_replica_that_joins_in_mid_rebuild_sees_it_through(start):
     assert replica("SEEN.ADD set user:1") == [0]
 
 
+def test_many_creations_in_one_script_each_keep_their_own_settings(start):
+    primary, replica = start(), start(module_args=ODD)
+    replica.follow(primary)
+    script = "for n = 1, 70000 do redis.call('BF.RESERVE', n, 1 / (5 + n % 7), 1 + n % 199) end"
+    assert primary("EVAL", script, 0) is None
+    replica.catch_up(primary)
+    assert replica.digest() == primary.digest()
+
+
 def test_windows_keep_the_primarys_time(start):
     primary, replica = start(), start()
     replica.follow(primary)

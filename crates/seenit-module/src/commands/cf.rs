@@ -200,27 +200,22 @@ fn insert_options<'a>(
 ) -> Result<(Option<u64>, &'a [Arg]), Refusal> {
     let (mut capacity, mut creates) = (config::CF_INITIAL_SIZE.get(), true);
     loop {
-        let word = words.split_off_first().ok_or(Refusal::Arity)?;
-        let option = import::option(call, word, &["ITEMS", "NOCREATE", "CAPACITY"]);
-        if option == Some("ITEMS") {
-            return if words.is_empty() {
-                Err(Refusal::Arity)
-            } else {
-                Ok((creates.then_some(capacity), words))
-            };
-        } else if option == Some("NOCREATE") {
-            creates = false;
-        } else if option == Some("CAPACITY") {
-            let value =
-                words.split_off_first().ok_or(Refusal::Arity)?.int().ok_or(c"Bad capacity")?;
-            if value < 2 * config::CF_BUCKET_SIZE.get() as i64 && !call.must_obey() {
-                return Err(
-                    c"Capacity must be in the range [cf-bucket-size * 2, 1073741824]".into()
-                );
+        let mut next = || words.split_off_first().ok_or(Refusal::Arity);
+        match import::option(call, next()?, &["ITEMS", "NOCREATE", "CAPACITY"])
+            .ok_or(UNKNOWN_ARGUMENT)?
+        {
+            "NOCREATE" => creates = false,
+            "CAPACITY" => {
+                let value = next()?.int().ok_or(c"Bad capacity")?;
+                if value < 2 * config::CF_BUCKET_SIZE.get() as i64 && !call.must_obey() {
+                    return Err(
+                        c"Capacity must be in the range [cf-bucket-size * 2, 1073741824]".into()
+                    );
+                }
+                capacity = value as u64;
             }
-            capacity = value as u64;
-        } else {
-            return Err(UNKNOWN_ARGUMENT.into());
+            _ if words.is_empty() => return Err(Refusal::Arity),
+            _ => return Ok((creates.then_some(capacity), words)),
         }
     }
 }

@@ -159,7 +159,7 @@ fn start(header: &[u8], family: Option<Family>) -> Result<Value, Fault> {
         return import::start(family.ok_or(Fault::BadHeader)?, header);
     };
     let fits = |loading: &Loading| family.is_none_or(|wanted| wanted == loading.family());
-    Loading::new(kind).ok().filter(fits).map(Value::Loading).ok_or(Fault::BadHeader)
+    Loading::new(kind).ok().filter(fits).map(Box::new).map(Value::Loading).ok_or(Fault::BadHeader)
 }
 
 fn push(

@@ -51,7 +51,7 @@ pub fn start(family: Family, header: &[u8]) -> Result<Value, Fault> {
         }
         let mut loading = Loading::new(T::KIND)?;
         loading.push(&chunk)?;
-        Ok(Value::Loading(loading))
+        Ok(Value::Loading(loading.into()))
     }
     match family {
         Family::Bloom => start_as(header, |chain| Value::bloom(AnyBloom::Imported(chain))),

@@ -105,11 +105,13 @@ fn create(key: &mut WriteKey<'_>, options: &Options, words: &[Arg]) -> Result<()
     let memory = server::memory();
     let value = match (spec, options.window) {
         (None, None) => Ok(Value::set(KeySet::with_seed_in(seed, memory))),
-        (None, Some(span)) => {
-            Window::new(KeySet::with_seed_in(seed, memory), span).map(Value::SetWindow)
-        }
+        (None, Some(span)) => Window::new(KeySet::with_seed_in(seed, memory), span)
+            .map(Box::new)
+            .map(Value::SetWindow),
         (Some(spec), None) => Bloom::from_spec(spec, memory).map(AnyBloom::Own).map(Value::bloom),
-        (Some(spec), Some(span)) => Window::approximate(spec, span, memory).map(Value::BloomWindow),
+        (Some(spec), Some(span)) => {
+            Window::approximate(spec, span, memory).map(Box::new).map(Value::BloomWindow)
+        }
     };
     key.set(value.map_err(|error| refusal(&error))?);
     replicate_reserve(key, c"seen.reserve", words, seed);

@@ -150,12 +150,13 @@ unsafe fn zero(block: *mut u8, bytes: usize) {
     }
 }
 
-/// The size of the machine's memory.
-pub fn machine_bytes() -> i64 {
+/// The machine's memory, or the limit of the server's cgroup if that is lower.
+pub fn memory_allowed() -> u64 {
     // SAFETY: `sysconf` only reads.
     let [pages, size] =
-        [libc::_SC_PHYS_PAGES, libc::_SC_PAGESIZE].map(|n| unsafe { libc::sysconf(n) });
-    pages.saturating_mul(size)
+        [libc::_SC_PHYS_PAGES, libc::_SC_PAGESIZE].map(|n| unsafe { libc::sysconf(n) }.max(0));
+    let limit = seenit::memory::cgroup_limit(|file| std::fs::read_to_string(file).ok());
+    (pages as u64 * size as u64).min(limit.unwrap_or(u64::MAX))
 }
 
 /// Rust's own allocations: boxes, replies and the structures' directories.

@@ -1,7 +1,7 @@
 //! One command as a client sent it.
 
-use std::ffi::{CStr, c_int};
-use std::{ptr, slice};
+use std::ffi::c_int;
+use std::slice;
 
 use seenit::{AsKey, Key};
 
@@ -71,34 +71,6 @@ impl AsKey for Arg {
     }
 }
 
-/// A part of a command that is sent on to replicas and the append-only file.
-#[derive(Clone, Copy)]
-pub enum Word<'a> {
-    Text(&'a str),
-    Bytes(&'a [u8]),
-    Int(u64),
-    Float(f64),
-    Args(&'a [Arg]),
-    Keys(&'a [Key<'a>]),
-}
-
-/// An item of a command: an argument, or a key unpacked from one.
-pub trait Item: AsKey + Sized {
-    fn word(items: &[Self]) -> Word<'_>;
-}
-
-impl Item for Arg {
-    fn word(items: &[Self]) -> Word<'_> {
-        Word::Args(items)
-    }
-}
-
-impl Item for Key<'_> {
-    fn word(items: &[Self]) -> Word<'_> {
-        Word::Keys(items)
-    }
-}
-
 /// The running command. Writing borrows it exclusively, so no value is ever open twice.
 pub struct Call(*mut Ctx);
 
@@ -131,38 +103,6 @@ impl Call {
     pub fn must_obey(&self) -> bool {
         // SAFETY: the context is live.
         unsafe { budget::must_obey(self.0) }
-    }
-}
-
-/// Queues `command key words...` for replicas and the append-only file.
-///
-/// # Safety
-///
-/// `ctx` must be the running command's.
-pub(super) unsafe fn replicate(ctx: *mut Ctx, command: &CStr, key: &Arg, words: &[Word<'_>]) {
-    let (mut argv, mut made) =
-        (Vec::with_capacity(1 + words.len()), Vec::with_capacity(words.len()));
-    argv.push(key.0);
-    let mut make = |text: &[u8]| {
-        // SAFETY: the server copies the bytes.
-        made.push(unsafe { (api().CreateString)(ptr::null_mut(), text.as_ptr(), text.len()) });
-        made[made.len() - 1]
-    };
-    for word in words {
-        match *word {
-            Word::Args(args) => argv.extend(args.iter().map(|arg| arg.0)),
-            Word::Keys(keys) => argv.extend(keys.iter().map(|key| key.with_text(&mut make))),
-            Word::Text(text) => argv.push(make(text.as_bytes())),
-            Word::Bytes(bytes) => argv.push(make(bytes)),
-            Word::Int(number) => argv.push(Key::Int(number).with_text(&mut make)),
-            // The shortest digits that read back as the same float.
-            Word::Float(number) => argv.push(make(format!("{number:e}").as_bytes())),
-        }
-    }
-    // SAFETY: `v` takes an array of strings and its length. The server keeps its own references.
-    unsafe {
-        (api().Replicate)(ctx, command.as_ptr(), c"v".as_ptr(), argv.as_ptr(), argv.len());
-        made.into_iter().for_each(|string| (api().FreeString)(ptr::null_mut(), string));
     }
 }
 

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use super::api::{self, Ctx, api};
 use super::budget::{self, Budget};
-use super::call::replicate;
+use super::replication::replicate;
 use super::{Arg, Refusal, Word, data_type};
 use crate::value::Value;
 

@@ -10,6 +10,7 @@ mod data_type;
 mod key;
 mod reaper;
 mod redisbloom_types;
+mod replication;
 mod reply;
 mod setting;
 
@@ -17,12 +18,13 @@ use std::ffi::{CStr, c_int};
 use std::hash::{BuildHasher, RandomState};
 use std::panic::{self, AssertUnwindSafe};
 
-pub use allocator::{machine_bytes, memory};
+pub use allocator::{memory, memory_allowed};
 use api::api;
 pub use budget::{Limit, last_limit, with_credit};
-pub use call::{Arg, Call, Item, Word, dispatch};
+pub use call::{Arg, Call, dispatch};
 pub use command::{Access, Command};
 pub use key::{ReadKey, Stored, WriteKey, WrongType};
+pub use replication::{Item, Word};
 pub use reply::{Outcome, Refusal, Reply};
 pub use setting::{Rate, Setting};
 

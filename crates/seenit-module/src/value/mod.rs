@@ -19,15 +19,16 @@ pub use top_list::TopList;
 
 use crate::server::{Refusal, Stored, WrongType};
 
+/// Every kind is boxed, so that a key pays for no larger one.
 pub enum Value {
     Bloom(Box<Live<AnyBloom>>),
     Set(Box<Live<KeySet>>),
-    BloomWindow(Window<Bloom>),
-    SetWindow(Window<KeySet>),
+    BloomWindow(Box<Window<Bloom>>),
+    SetWindow(Box<Window<KeySet>>),
     Cuckoo(Box<AnyCuckoo>),
     TopK(Box<TopList>),
     /// A dump whose chunks have not all come. It answers no question.
-    Loading(Loading),
+    Loading(Box<Loading>),
 }
 
 /// The types that the server knows our values by.
@@ -105,7 +106,7 @@ impl Value {
                 Self::SetWindow(window) => window_bytes(window),
                 Self::Cuckoo(filter) => size_of_val(&**filter) + filter.memory_bytes(),
                 Self::TopK(list) => size_of_val(&**list) + list.memory_bytes(),
-                Self::Loading(loading) => loading.memory_bytes(),
+                Self::Loading(loading) => size_of_val(&**loading) + loading.memory_bytes(),
             }
     }
 
@@ -115,12 +116,14 @@ impl Value {
             Self::Bloom(live) => Self::bloom(live.set.try_clone()?),
             Self::Set(live) => Self::set(live.set.try_clone()?),
             Self::BloomWindow(window) => {
-                Self::BloomWindow(window.try_clone_with(Bloom::try_clone)?)
+                Self::BloomWindow(window.try_clone_with(Bloom::try_clone)?.into())
             }
-            Self::SetWindow(window) => Self::SetWindow(window.try_clone_with(KeySet::try_clone)?),
+            Self::SetWindow(window) => {
+                Self::SetWindow(window.try_clone_with(KeySet::try_clone)?.into())
+            }
             Self::Cuckoo(filter) => Self::cuckoo(filter.try_clone()?),
             Self::TopK(list) => Self::TopK(Box::new(list.try_clone()?)),
-            Self::Loading(loading) => Self::Loading(loading.try_clone()?),
+            Self::Loading(loading) => Self::Loading(loading.try_clone()?.into()),
         })
     }
 
@@ -146,7 +149,9 @@ impl Value {
 pub type Sequences<'a> = &'a mut dyn FnMut(&[&[u8]]);
 
 fn window_bytes<S: Seen>(window: &Window<S>) -> usize {
-    window.memory_bytes() + window.numbered_generations().count() * size_of::<S>()
+    size_of_val(window)
+        + window.memory_bytes()
+        + window.numbered_generations().count() * size_of::<S>()
 }
 
 fn digest_window<S: Seen>(

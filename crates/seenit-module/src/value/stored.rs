@@ -42,15 +42,15 @@ pub fn read(strings: impl Iterator<Item: Deref<Target = [u8]>>, len: u64) -> Res
     let first = source.strings.peek().ok_or(CUT_OFF)?;
     let kind = Kind::of(first)?;
     if **first == kind.prefix() {
-        return source.loading(kind).map(Value::Loading);
+        return source.loading(kind).map(Box::new).map(Value::Loading);
     }
     Ok(match kind {
         Bloom::KIND | BloomChain::KIND => Value::bloom(source.bloom()?),
         KeySet::KIND => Value::set(source.decode()?),
         AnyBloom::REBUILDING => Value::Bloom(Box::new(source.rebuilding(Source::bloom)?)),
         KeySet::REBUILDING => Value::Set(Box::new(source.rebuilding(Source::decode)?)),
-        Window::<Bloom>::KIND => Value::BloomWindow(source.decode()?),
-        Window::<KeySet>::KIND => Value::SetWindow(source.decode()?),
+        Window::<Bloom>::KIND => Value::BloomWindow(Box::new(source.decode()?)),
+        Window::<KeySet>::KIND => Value::SetWindow(Box::new(source.decode()?)),
         CuckooFilter::KIND => Value::cuckoo(AnyCuckoo::Own(source.decode()?)),
         CuckooChain::KIND => Value::cuckoo(AnyCuckoo::Imported(source.decode()?)),
         TopList::KIND => Value::TopK(Box::new(source.decode()?)),
@@ -119,8 +119,8 @@ impl Value {
         match self {
             Self::Bloom(live) => save_live(live, take),
             Self::Set(live) => save_live(live, take),
-            Self::BloomWindow(window) => each_chunk(window, take),
-            Self::SetWindow(window) => each_chunk(window, take),
+            Self::BloomWindow(window) => each_chunk(&**window, take),
+            Self::SetWindow(window) => each_chunk(&**window, take),
             Self::Cuckoo(filter) => filter.save(take),
             Self::TopK(list) => each_chunk(&**list, take),
             Self::Loading(loading) => {

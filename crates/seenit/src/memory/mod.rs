@@ -1,6 +1,7 @@
 //! Where a structure's memory comes from, and how much it may have.
 
 mod buffer;
+mod cgroup;
 mod list;
 mod pool;
 
@@ -10,6 +11,8 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 pub use buffer::Buffer;
+#[doc(hidden)]
+pub use cgroup::cgroup_limit;
 pub(crate) use list::{List, list, list_bytes, reserve};
 use pool::Pool;
 
