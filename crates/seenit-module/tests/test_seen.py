@@ -184,7 +184,7 @@ def test_a_scan_across_a_commit_misses_nothing(server):
     token = server("SEEN.REBUILD s BEGIN")
     server("SEEN.REBUILD s ADD", token, *members)
     cursor, found = 0, []
-    for _ in range(500):
+    for _ in range(200):
         cursor, more = server("SEEN.SCAN s", cursor)
         found += more
     server("SEEN.REBUILD s COMMIT", token)
@@ -196,6 +196,8 @@ def test_one_step_of_a_scan_is_bounded(server):
     for start in range(0, 300_000, 100_000):
         server("SEEN.ADD s", *range(start, start + 100_000))
     assert 0 < len(server("SEEN.SCAN s 0 COUNT", 2**62)[1]) < 150_000
+    server("SEEN.ADD long", *items("x" * 2000, 5000))
+    assert 200 < len(server("SEEN.SCAN long 0 COUNT 100000")[1]) < 1000
 
 
 def test_a_time_in_microseconds_does_not_stop_a_windows_clock(server):

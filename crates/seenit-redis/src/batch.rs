@@ -73,9 +73,21 @@ impl Piece {
         unpack_keys(&self.packed).expect("the keys were packed here")
     }
 
-    /// The command with the packed members as its last argument.
-    pub fn packed_onto(&self, command: &mut Cmd) -> Cmd {
-        command.arg(&self.packed[..]).take()
+    /// The command on `key`, with the packed members as its last argument.
+    pub fn packed_onto(&self, key: &str, command: &Cmd) -> Request {
+        Request::with_data(key, command, self.packed.clone())
+    }
+
+    /// Takes on the members of a later piece of the same part, if one of the module's commands has
+    /// room for both.
+    pub fn absorb(&mut self, later: &Piece) -> bool {
+        let fits = self.rows.len() + later.rows.len() <= MODULE_KEYS
+            && self.packed.len() + later.packed.len() <= PIECE_BYTES;
+        if fits {
+            self.rows.extend(&later.rows);
+            Arc::make_mut(&mut self.packed).extend_from_slice(&later.packed);
+        }
+        fits
     }
 
     /// The command with each member as an argument.
@@ -87,26 +99,25 @@ impl Piece {
     /// Tests and changes in one step, and notices a missing part in the same one.
     pub fn request(&self, layout: &Layout, key: &str, action: Action) -> Request {
         let with_members = |name| self.appended_to(cmd(name).arg(key));
-        let mut steps = vec![layout.check(key)];
-        match (layout.store, action) {
+        let steps = match (layout.store, action) {
             (Store::Module, _) => {
                 let name = match action {
                     Action::Add => "SEEN.ADDPACKED",
                     Action::Remove => "SEEN.REMPACKED",
                     Action::Ask => "SEEN.HASPACKED",
                 };
-                return Request::with_data(name, key, self.packed.clone());
+                return self.packed_onto(key, cmd(name).arg(key));
             }
-            (Store::Set, Action::Add) => steps.extend(["SMISMEMBER", "SADD"].map(with_members)),
-            (Store::Set, Action::Remove) => steps.extend(["SMISMEMBER", "SREM"].map(with_members)),
-            (Store::Set, Action::Ask) => steps.push(with_members("SMISMEMBER")),
-            (Store::Bitmap, _) => steps.push(self.bit_fields(key, action, layout.is_marked())),
+            (Store::Set, Action::Add) => ["SMISMEMBER", "SADD"].map(with_members).into(),
+            (Store::Set, Action::Remove) => ["SMISMEMBER", "SREM"].map(with_members).into(),
+            (Store::Set, Action::Ask) => vec![with_members("SMISMEMBER")],
+            (Store::Bitmap, _) => vec![self.bit_fields(key, action, layout.is_marked())],
             (Store::Bf, Action::Add) => {
-                steps.push(self.appended_to(cmd("BF.INSERT").arg(key).arg("NOCREATE").arg("ITEMS")))
+                vec![self.appended_to(cmd("BF.INSERT").arg(key).arg("NOCREATE").arg("ITEMS"))]
             }
-            (Store::Bf, _) => steps.push(with_members("BF.MEXISTS")),
-        }
-        Request::transaction(key, &steps)
+            (Store::Bf, _) => vec![with_members("BF.MEXISTS")],
+        };
+        Request::transaction(key, &Vec::from_iter([layout.check(key)].into_iter().chain(steps)))
     }
 
     /// The members as runs of rising neighbours, each of which is one field: its start and width.

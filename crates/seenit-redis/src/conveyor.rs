@@ -8,7 +8,7 @@ use std::thread::{self, JoinHandle};
 use seenit::KeyBatch;
 
 use crate::journal::Entry;
-use crate::set::Prepared;
+use crate::set::{Prepared, Replies};
 use crate::set_key::lock;
 use crate::{Action, Answer, Error, Journal, RedisSet, Result};
 
@@ -49,8 +49,7 @@ impl Conveyor {
         let line = Arc::new(Line { set, action, journal, is_stopped: false.into() });
         let ((parcels, inbox), (outbox, answers), own) = (channel(), channel(), line.clone());
         let carrier = thread::Builder::new().spawn(move || own.carry(&inbox, &outbox));
-        let carrier =
-            Some(carrier.map_err(|cause| Error::unsuited(format!("no thread: {cause}")))?);
+        let carrier = Some(carrier.map_err(Error::no_thread)?);
         Ok(Self { line, parcels: Some(parcels), answers: answers.into(), carrier })
     }
 
@@ -82,24 +81,27 @@ impl Line {
                 let Ok((prepared, entry)) = parcel.map_err(|error| flaw = Some(error)) else {
                     break;
                 };
+                entries.push((prepared.rows, entry));
                 batches.push(prepared);
-                entries.push(entry);
             }
-            let replies = if self.is_stopped.load(Relaxed) {
-                batches
-                    .iter()
-                    .map(|batch| (vec![Answer::Present; batch.rows], Err(STOPPED)))
-                    .collect()
+            let batch = Prepared::join(batches, self.set.layout().parts);
+            let Replies { mut answers, failure } = if self.is_stopped.load(Relaxed) {
+                Replies { answers: vec![Answer::Present; batch.rows], failure: Some((0, STOPPED)) }
             } else {
-                self.set.key.with_server(|server| self.set.exchange(server, self.action, batches))
+                self.set.key.with_server(|server| self.set.exchange(server, self.action, batch))
             };
-            let outcomes =
-                replies.into_iter().zip(entries).map(|((mut answers, applied), entry)| {
-                    let journaled = self.journal.as_ref().zip(entry);
-                    let settled = journaled
-                        .map_or(Ok(()), |(journal, entry)| journal.settle(entry, &mut answers));
-                    applied.and(settled).map(|()| answers)
-                });
+            let mut end = 0;
+            let outcomes = entries.into_iter().map(|(rows, entry)| {
+                end += rows;
+                let own = &mut answers[end - rows..end];
+                let journaled = self.journal.as_ref().zip(entry);
+                let settled =
+                    journaled.map_or(Ok(()), |(journal, entry)| journal.settle(entry, own));
+                match &failure {
+                    Some((row, error)) if *row < end => Err(error.clone()),
+                    _ => settled.map(|()| own.to_vec()),
+                }
+            });
             for outcome in outcomes.chain(flaw.map(Err)) {
                 self.is_stopped.fetch_or(outcome.is_err(), Relaxed);
                 let _ = outbox.send(outcome);

@@ -50,6 +50,14 @@ pub enum Error {
         /// About how many are set.
         ones: u64,
     },
+    /// Another tool's filter has no bytes for a key.
+    #[error("{cause}")]
+    UnfitKey {
+        /// The key's place in its batch.
+        row: usize,
+        /// What its encoding said.
+        cause: seenit::Error,
+    },
     /// A rebuild was given up, for this reason. The set is as it was.
     #[error("the set was left as it was, because {0}; try again")]
     Abandoned(&'static str),
@@ -105,14 +113,8 @@ impl Error {
         Error::Unsuited(why.to_string())
     }
 
-    /// The module and `BF.*` both say `not found` of a missing key.
-    pub(crate) fn on_part(self, key: &str) -> Error {
-        match self {
-            Error::Refused { detail, .. } if detail == "not found" => {
-                Error::Incomplete { key: key.into() }
-            }
-            other => other,
-        }
+    pub(crate) fn no_thread(cause: io::Error) -> Error {
+        Error::Unsuited(format!("no thread: {cause}"))
     }
 
     pub(crate) fn journal(path: impl Into<PathBuf>) -> impl FnOnce(io::Error) -> Error {

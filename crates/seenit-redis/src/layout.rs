@@ -72,6 +72,9 @@ impl Spec {
         let store = match (rate, window) {
             _ if !(1..=MOST_PARTS).contains(&parts) => Err("a set has from 1 to 1024 parts"),
             (None, _) if capacity.is_some() => Err("a capacity needs --approx"),
+            (Some(rate), _) if rate.is_nan() => {
+                Err("the server doesn't tell this filter's rate; give it with --approx")
+            }
             (Some(rate), _) if !(rate > 0.0 && rate < 1.0) || capacity == Some(0) => {
                 Err("a filter needs a rate above 0 and below 1, and a capacity of at least 1")
             }
@@ -110,7 +113,7 @@ impl Layout {
     }
 
     /// A part's share of the capacity, and six standard deviations more, since its share varies.
-    fn part_capacity(&self) -> Option<u64> {
+    pub(crate) fn part_capacity(&self) -> Option<u64> {
         let share = self.capacity?.div_ceil(self.parts as u64);
         Some(if self.parts == 1 { share } else { share + 6 * share.isqrt() + 12 })
     }

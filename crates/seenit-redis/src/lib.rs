@@ -31,6 +31,7 @@ mod parts;
 mod read;
 mod rebuild;
 mod redisson;
+mod scan;
 mod seen;
 mod server;
 mod set;

@@ -29,6 +29,21 @@ impl Shape {
         Self { layout, keys }
     }
 
+    /// A part's error, as it bears on the whole set.
+    pub fn explain(&self, part: usize, error: Error) -> Error {
+        let full = |capacity| seenit::Error::Full { capacity }.to_string();
+        match (error, self.layout.part_capacity().zip(self.layout.capacity)) {
+            // The module and `BF.*` both say this of a missing key.
+            (Error::Refused { detail, .. }, _) if detail == "not found" => {
+                Error::Incomplete { key: self.keys[part].clone() }
+            }
+            (Error::Refused { code, detail }, Some((share, whole))) if detail == full(share) => {
+                Error::Refused { code, detail: full(whole) }
+            }
+            (other, _) => other,
+        }
+    }
+
     /// As `version=1 store=module parts=6 rate=0.01 capacity=1000 window=86400`.
     pub fn description(&self) -> String {
         let Layout { store, rate, capacity, window, parts } = self.layout;

@@ -1,22 +1,12 @@
-//! Reads a whole set: its size, its keys, or its encoding.
+//! Reads a set's size, or its encoding.
 
-use std::ops::ControlFlow;
 use std::sync::atomic::Ordering::Relaxed;
 
-use redis::{Cmd, Value, cmd};
-use seenit::encoding::unpack_keys;
-use seenit::{Key, KeyBatch};
+use redis::{Cmd, cmd};
 
-use crate::layout::{MARKER, Report};
-use crate::parts::key_of;
+use crate::layout::Report;
 use crate::set_key::check_parts;
 use crate::{Error, RedisSet, Request, Result, Server, Store};
-
-const SCAN_KEYS: usize = 4096;
-const SCAN_BYTES: u64 = 256 << 10;
-/// How many parts are scanned side by side.
-const SCAN_PARTS: usize = 8;
-const VISIT_KEYS: usize = 16_384;
 
 /// How large a set is.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -76,116 +66,6 @@ impl RedisSet {
         })
     }
 
-    /// Visits an exact set's keys in batches, in no order. A key that is there throughout comes at
-    /// least once, and others may work on the set meanwhile.
-    ///
-    /// # Errors
-    ///
-    /// If the set is a filter, the server fails, or a part is gone. That may show only at the end.
-    pub fn scan(&self, mut visit: impl FnMut(&KeyBatch) -> ControlFlow<()>) -> Result<()> {
-        if self.layout().rate.is_some() {
-            return Err(Error::unsuited(
-                "a Bloom filter doesn't hold its keys, so they can't be listed; pass candidates to \
-                 `seenit filter`, or use an exact set",
-            ));
-        }
-        self.key.with_server(|server| {
-            let (mut waiting, mut scans) = (0..self.layout().parts, Vec::new());
-            let (mut batch, mut is_stopped) = (KeyBatch::default(), false);
-            let mut hand_over = |batch: &mut KeyBatch| {
-                is_stopped = is_stopped || visit(batch).is_break();
-                batch.clear_keys();
-                batch.bytes.clear();
-                is_stopped
-            };
-            // SSCAN limits a reply's keys and not its bytes, so their length is found out first.
-            let mut count = if self.layout().store == Store::Set { 1 } else { SCAN_KEYS };
-            let changes = server.breaks() + server.redirections;
-            loop {
-                scans.extend(waiting.by_ref().take(SCAN_PARTS - scans.len()).map(|part| (part, 0)));
-                if scans.is_empty() {
-                    break;
-                }
-                let requests =
-                    scans.iter().map(|&(part, cursor)| self.scan_request(part, cursor, count));
-                let replies = server.ask_all(requests)?;
-                let (mut members, mut bytes) = (0, 0);
-                for ((part, cursor), reply) in scans.iter_mut().zip(replies) {
-                    let mut has_stopped = false;
-                    *cursor = self.read_scan(*cursor, reply, |member| {
-                        members += 1;
-                        if let Key::Bytes(text) = member {
-                            bytes += text.len();
-                        }
-                        key_of(member, *part, self.layout().parts)
-                            .into_iter()
-                            .for_each(|key| batch.push(key));
-                        if batch.len() >= VISIT_KEYS || batch.bytes.len() >> 18 > 0 {
-                            has_stopped = hand_over(&mut batch);
-                        }
-                    })?;
-                    if has_stopped {
-                        return Ok(());
-                    }
-                }
-                let fitting = (SCAN_BYTES as usize * members).checked_div(bytes);
-                count = fitting.unwrap_or(SCAN_KEYS).clamp(1, SCAN_KEYS.min(4 * count));
-                scans.retain(|&(_, cursor)| cursor != 0);
-            }
-            self.check(server)?;
-            // An SSCAN cursor means nothing to another process, which hashes with its own seed.
-            if self.layout().store != Store::Bitmap
-                && server.breaks() + server.redirections > changes
-            {
-                return Err(Error::unsuited(
-                    "a connection broke or a part moved while the set was read; try again",
-                ));
-            }
-            hand_over(&mut batch);
-            Ok(())
-        })
-    }
-
-    fn scan_request(&self, part: usize, cursor: u64, count: usize) -> Request {
-        let key = &self.part_names()[part];
-        let mut command = Cmd::new();
-        match self.layout().store {
-            Store::Bitmap => command.arg(("GETRANGE", key, cursor, cursor + SCAN_BYTES - 1)),
-            Store::Module => command.arg(("SEEN.SCAN", key, cursor, "COUNT", SCAN_KEYS, "PACKED")),
-            _ => command.arg(("SSCAN", key, cursor, "COUNT", count)),
-        };
-        Request::new(key, &command)
-    }
-
-    /// Visits the members in a reply, but not the marker, and returns the next cursor.
-    fn read_scan(&self, cursor: u64, reply: Value, mut visit: impl FnMut(Key<'_>)) -> Result<u64> {
-        let is_marked = self.layout().is_marked();
-        if let Value::BulkString(bits) = &reply {
-            let (words, rest) = bits.as_chunks();
-            let last = std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0));
-            for (start, &word) in (8 * cursor..).step_by(64).zip(words.iter().chain([&last])) {
-                let mut word = u64::from_be_bytes(word);
-                while word != 0 {
-                    let offset = start + u64::from(word.leading_zeros());
-                    word ^= 1 << word.ilog2();
-                    if let Some(int) = offset.checked_sub(is_marked.into()) {
-                        visit(Key::Int(int));
-                    }
-                }
-            }
-            return Ok(if bits.len() as u64 == SCAN_BYTES { cursor + SCAN_BYTES } else { 0 });
-        }
-        let (next, members): (u64, Value) = redis::from_redis_value(reply)?;
-        let members = match &members {
-            Value::BulkString(packed) => unpack_keys(packed).ok(),
-            Value::Array(members) => members.iter().map(as_key).collect(),
-            _ => None,
-        };
-        let members = members.ok_or(Error::StrangeReply)?.into_iter();
-        members.filter(|&member| !is_marked || member != Key::Int(MARKER)).for_each(visit);
-        Ok(next)
-    }
-
     /// Reads one part of a set in the module as the library's [encoding](seenit::encoding), in
     /// pieces of whole chunks. A part of over 15 MiB must not change meanwhile.
     ///
@@ -213,12 +93,8 @@ impl RedisSet {
                     iterator = Some(next);
                     Some(Ok(piece))
                 }
-                Err(error) => Some(Err(error.on_part(key))),
+                Err(error) => Some(Err(self.shape.explain(part, error))),
             }
         }))
     }
-}
-
-fn as_key(member: &Value) -> Option<Key<'_>> {
-    if let Value::BulkString(text) = member { Some(Key::new(text)) } else { None }
 }

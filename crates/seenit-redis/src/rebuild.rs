@@ -6,7 +6,7 @@ use redis::{Cmd, cmd};
 use seenit::KeyBatch;
 
 use crate::batch::deal;
-use crate::layout::MARKER;
+use crate::layout::{MARKER, Report};
 use crate::manifest::Shape;
 use crate::parts::part_names;
 use crate::set_key::{Found, check_parts, create_parts};
@@ -99,20 +99,18 @@ impl Rebuild {
                     let pieces = deal(&target.layout, Action::Add, keys)?;
                     let requests = pieces.iter().map(|piece| {
                         let part = &target.keys[piece.part];
-                        Request::new(
-                            part,
-                            &piece.packed_onto(&mut step(part, "ADDPACKED", tokens[piece.part])),
-                        )
+                        piece.packed_onto(part, &step(part, "ADDPACKED", tokens[piece.part]))
                     });
-                    for (piece, size) in pieces.iter().zip(server.ask_all::<u64>(requests)?) {
+                    for (piece, outcome) in pieces.iter().zip(server.run(&Vec::from_iter(requests)))
+                    {
+                        let size: u64 =
+                            outcome.read().map_err(|error| target.explain(piece.part, error))?;
                         sizes[piece.part] = size.saturating_sub(target.layout.is_marked().into());
                     }
                 }
                 Way::Beside(swap) => {
-                    let prepared = vec![swap.draft.prepare(Action::Add, keys)?];
-                    let (answers, applied) =
-                        swap.draft.exchange(server, Action::Add, prepared).remove(0);
-                    applied?;
+                    let prepared = swap.draft.prepare(Action::Add, keys)?;
+                    let answers = swap.draft.exchange(server, Action::Add, prepared).whole()?;
                     sizes[0] += answers.iter().filter(|&&was| was == Answer::Absent).count() as u64;
                 }
                 Way::Finished => {}
@@ -173,7 +171,7 @@ impl Rebuild {
             Way::InPlace(_) if rebuild.target.layout.parts > 1 => {
                 // Better to find now that a part's rebuild has been given up than half way through.
                 let report = |part: &String| Request::new(part, cmd("SEEN.INFO").arg(part));
-                let reports: Vec<crate::layout::Report> =
+                let reports: Vec<Report> =
                     rebuild.server.ask_all(rebuild.target.keys.iter().map(report))?;
                 let is_whole = reports.iter().all(|report| report.get::<u64>("rebuilt").is_some());
                 is_whole.then_some(()).ok_or(Error::Abandoned("the server gave the rebuild up"))

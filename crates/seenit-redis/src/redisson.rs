@@ -274,7 +274,7 @@ impl RedissonFilter {
     ///
     /// # Errors
     ///
-    /// As there; and [`Error::Overfull`], or if a key doesn't suit the encoding.
+    /// As there; and [`Error::Overfull`] or [`Error::UnfitKey`].
     ///
     /// # Panics
     ///
@@ -287,10 +287,13 @@ impl RedissonFilter {
             return Err(Error::unsuited("a Bloom filter can't forget a key"));
         }
         let mut bytes = Vec::new();
-        let digests = keys.iter().map(|key| {
-            self.encoding.encode(key, &mut bytes).map(|()| Scheme::Redisson.digest(&bytes))
+        let digests = keys.iter().enumerate().map(|(row, key)| {
+            self.encoding
+                .encode(key, &mut bytes)
+                .map_err(|cause| Error::UnfitKey { row, cause })?;
+            Ok(Scheme::Redisson.digest(&bytes))
         });
-        let digests = digests.collect::<seenit::Result<Vec<_>>>()?;
+        let digests = digests.collect::<Result<Vec<_>>>()?;
 
         // No call may set more than 1% of the bits, since fullness is checked between calls.
         let step =

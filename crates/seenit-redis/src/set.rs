@@ -72,16 +72,14 @@ impl RedisSet {
     ///
     /// If there is not one answer for each key.
     pub fn apply(&self, action: Action, keys: &KeyBatch, answers: &mut [Answer]) -> Result<()> {
-        let prepared =
-            vec![self.prepare(action, keys).inspect_err(|_| answers.fill(Answer::Present))?];
-        let (found, applied) =
-            self.key.with_server(|server| self.exchange(server, action, prepared)).remove(0);
-        answers.copy_from_slice(&found);
-        applied
+        let prepared = self.prepare(action, keys).inspect_err(|_| answers.fill(Answer::Present))?;
+        let replies = self.key.with_server(|server| self.exchange(server, action, prepared));
+        answers.copy_from_slice(&replies.answers);
+        replies.whole().map(drop)
     }
 
     pub(crate) fn prepare(&self, action: Action, keys: &KeyBatch) -> Result<Prepared> {
-        let Shape { layout, keys: parts } = &self.shape;
+        let layout = &self.shape.layout;
         if action == Action::Remove && layout.rate.is_some() {
             return Err(Error::unsuited(
                 "a Bloom filter can't forget a key, since keys share its bits; rebuild it from the \
@@ -93,8 +91,14 @@ impl RedisSet {
         } else {
             deal(layout, action, keys)?
         };
-        let request = |piece: &Piece| piece.request(layout, &parts[piece.part], action);
-        Ok(Prepared { rows: keys.len(), requests: pieces.iter().map(request).collect(), pieces })
+        // Spelling out each member is slow, and best not left to the thread that sends them.
+        let spelled = if layout.store == Store::Module { &[] } else { &pieces[..] };
+        let requests = spelled.iter().map(|piece| self.request(piece, action)).collect();
+        Ok(Prepared { rows: keys.len(), pieces, requests })
+    }
+
+    fn request(&self, piece: &Piece, action: Action) -> Request {
+        piece.request(&self.shape.layout, &self.shape.keys[piece.part], action)
     }
 
     /// Clearing a bit past a string's end makes it grow, to as much as 512 MiB. So each key that
@@ -106,54 +110,38 @@ impl RedisSet {
         Ok(keys.iter().zip(found).map(blank).collect())
     }
 
-    /// Sends batches in one round trip. Each gets its answers, even if it fails.
-    pub(crate) fn exchange(
-        &self,
-        server: &mut Server,
-        action: Action,
-        mut batches: Vec<Prepared>,
-    ) -> Vec<(Vec<Answer>, Result<()>)> {
-        let layout = &self.shape.layout;
+    /// Sends a batch in one round trip.
+    pub(crate) fn exchange(&self, server: &mut Server, action: Action, batch: Prepared) -> Replies {
+        let (layout, Prepared { rows, pieces, mut requests }) = (&self.shape.layout, batch);
         if action == Action::Remove && layout.store == Store::Set && layout.parts == 1 {
             self.must_exist.store(false, Relaxed);
         }
-        let requests =
-            Vec::from_iter(batches.iter_mut().flat_map(|batch| batch.requests.drain(..)));
-        let mut must_exist = self.must_exist.load(Relaxed);
+        requests.extend(pieces[requests.len()..].iter().map(|piece| self.request(piece, action)));
+        let must_exist = self.must_exist.load(Relaxed);
         let outcomes = server.run(&requests);
         // The answer that a key gets once the action has been done to it.
         let echo = if action == Action::Add { Answer::Present } else { Answer::Absent };
-        let has_doubts =
-            action != Action::Ask && outcomes.iter().any(|outcome| outcome.is_in_doubt);
-        let (mut outcomes, mut doubts) = (outcomes.into_iter(), Doubts::new(echo));
-
-        let mut replies = Vec::new();
-        for batch in &batches {
-            let (mut answers, mut applied) = (vec![echo; batch.rows], Ok(()));
-            for (piece, outcome) in batch.pieces.iter().zip(outcomes.by_ref()) {
-                let read = outcome
-                    .reply
-                    .and_then(|reply| self.read(piece, action, &reply, must_exist, &mut answers));
-                let is_in_doubt = outcome.is_in_doubt || read == Err(Error::StrangeReply);
-                if has_doubts || is_in_doubt && action != Action::Ask {
-                    for (&row, member) in piece.rows.iter().zip(piece.members()) {
-                        doubts.review(
-                            (piece.part, member),
-                            &mut answers[row as usize],
-                            is_in_doubt,
-                        );
-                    }
+        let has_doubts = outcomes.iter().any(|outcome| outcome.is_in_doubt);
+        let (mut answers, mut doubts, mut failures) =
+            (vec![echo; rows], Doubts::new(echo), Vec::new());
+        for (piece, outcome) in pieces.iter().zip(outcomes) {
+            let read = outcome
+                .reply
+                .and_then(|reply| self.read(piece, action, &reply, must_exist, &mut answers));
+            let is_in_doubt = outcome.is_in_doubt || read == Err(Error::StrangeReply);
+            if action != Action::Ask && (has_doubts || is_in_doubt) {
+                for (&row, member) in piece.rows.iter().zip(piece.members()) {
+                    doubts.review((piece.part, member), &mut answers[row as usize], is_in_doubt);
                 }
-                applied =
-                    applied.and(read.map_err(|error| error.on_part(&self.shape.keys[piece.part])));
             }
-            if action == Action::Add && applied.is_ok() && !batch.pieces.is_empty() {
-                must_exist = true;
-                self.must_exist.store(true, Relaxed);
+            if let Err(error) = read {
+                failures.push((piece.rows[0] as usize, self.shape.explain(piece.part, error)));
             }
-            replies.push((answers, applied));
         }
-        replies
+        if action == Action::Add && failures.is_empty() && !pieces.is_empty() {
+            self.must_exist.store(true, Relaxed);
+        }
+        Replies { answers, failure: failures.into_iter().min_by_key(|&(row, _)| row) }
     }
 
     fn read(
@@ -200,10 +188,47 @@ impl<K: Hash + Eq> Doubts<K> {
 }
 
 /// A batch as commands.
+#[derive(Default)]
 pub struct Prepared {
     pub rows: usize,
     pieces: Vec<Piece>,
+    /// One for each piece, or none while the pieces can still be merged.
     requests: Vec<Request>,
+}
+
+impl Prepared {
+    /// The batches as one. A part gets as few of the module's commands as will hold its members,
+    /// since with many parts each batch has too few to be worth one.
+    pub fn join(batches: Vec<Prepared>, parts: usize) -> Self {
+        let (mut all, mut latest) = (Self::default(), vec![usize::MAX; parts]);
+        for Prepared { rows, pieces, requests } in batches {
+            for mut piece in pieces {
+                piece.rows.iter_mut().for_each(|row| *row += all.rows as u32);
+                let open = all.pieces.get_mut(latest[piece.part]).filter(|_| requests.is_empty());
+                if !open.is_some_and(|open| open.absorb(&piece)) {
+                    latest[piece.part] = all.pieces.len();
+                    all.pieces.push(piece);
+                }
+            }
+            all.rows += rows;
+            all.requests.extend(requests);
+        }
+        all
+    }
+}
+
+/// What became of a batch.
+pub struct Replies {
+    /// One for each key, even after a failure.
+    pub answers: Vec<Answer>,
+    /// The first row that may not have been dealt with, and why.
+    pub failure: Option<(usize, Error)>,
+}
+
+impl Replies {
+    pub fn whole(self) -> Result<Vec<Answer>> {
+        self.failure.map_or(Ok(self.answers), |(_, error)| Err(error))
+    }
 }
 
 impl fmt::Debug for RedisSet {
@@ -216,6 +241,24 @@ impl fmt::Debug for RedisSet {
 mod tests {
     use super::Answer::{Absent, Present, Unsure};
     use super::*;
+
+    #[test]
+    fn joined_batches_share_commands_and_keep_each_parts_order() {
+        let layout = Layout { parts: 3, ..Layout::single(Store::Module) };
+        let keys = KeyBatch::from_iter(0..15_600);
+        let batches = [0..300, 300..600, 600..15_600].map(|range| {
+            let pieces = deal(&layout, Action::Add, &range.clone().collect()).unwrap();
+            Prepared { rows: range.count(), pieces, requests: Vec::new() }
+        });
+        let all = Prepared::join(batches.into(), layout.parts);
+        let sizes = Vec::from_iter(all.pieces.iter().map(|piece| piece.rows.len()));
+        assert_eq!((all.rows, &sizes[..]), (15_600, &[[200; 3], [4096; 3], [904; 3]].concat()[..]));
+        for piece in &all.pieces {
+            for (&row, member) in piece.rows.iter().zip(piece.members()) {
+                assert_eq!(crate::part_of(keys.key(row as usize), 3), (piece.part, member));
+            }
+        }
+    }
 
     #[test]
     fn a_key_in_doubt_is_answered_as_other_than_present_once() {

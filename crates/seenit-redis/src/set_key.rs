@@ -272,9 +272,9 @@ pub fn create_parts(server: &mut Server, shape: &Shape) -> Result<()> {
 /// Fails unless every part is there.
 pub fn check_parts(server: &mut Server, shape: &Shape) -> Result<()> {
     let checks = shape.keys.iter().map(|key| Request::new(key, &shape.layout.check(key)));
-    for (key, outcome) in shape.keys.iter().zip(server.run(&Vec::from_iter(checks))) {
-        if !shape.layout.is_intact(&outcome.reply.map_err(|error| error.on_part(key))?) {
-            return Err(Error::Incomplete { key: key.clone() });
+    for (part, outcome) in server.run(&Vec::from_iter(checks)).into_iter().enumerate() {
+        if !shape.layout.is_intact(&outcome.reply.map_err(|error| shape.explain(part, error))?) {
+            return Err(Error::Incomplete { key: shape.keys[part].clone() });
         }
     }
     Ok(())

@@ -48,6 +48,8 @@ pub use overflow::late::Late;
 pub use overflow::tape::{Scratch, TapeReader, TapeWriter};
 pub use set::{Access, Info, Operation, Options, Pace, Place, Set};
 #[doc(hidden)]
-pub use set::{check_range, check_shrinkage};
+pub use set::{check_range, check_shrinkage, in_batches};
 pub use set_file::SetFile;
 pub use settings::Settings;
+#[doc(hidden)]
+pub use window::{SLICES, slice_at};

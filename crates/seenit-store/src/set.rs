@@ -219,25 +219,13 @@ impl dyn Set {
         &self,
         source: impl FnOnce(&mut dyn FnMut(Key<'_>) -> ControlFlow<()>) -> Result<()>,
     ) -> Result<u64> {
-        let (mut batch, mut keys, mut outcome) = (KeyBatch::default(), 0, Ok(()));
-        let mut has_late = false;
-        let mut flush = |batch: &mut KeyBatch| -> Result<()> {
+        let (mut keys, mut has_late) = (0, false);
+        in_batches(source, |batch| {
             let verdicts = self.stage_all(batch)?;
-            self.confirm(batch, &verdicts)?;
             has_late |= verdicts.iter().any(|verdict| verdict.is_late());
             keys += batch.len() as u64;
-            batch.clear_keys();
-            batch.bytes.clear();
-            Ok(())
-        };
-        source(&mut |key| {
-            batch.push(key);
-            if batch.len() >= 4 * BATCH_KEYS || batch.bytes.len() >> 18 > 0 {
-                outcome = flush(&mut batch);
-            }
-            if outcome.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            self.confirm(batch, &verdicts)
         })?;
-        outcome.and_then(|()| flush(&mut batch))?;
         if has_late {
             self.settle()?;
             self.confirm_held(u64::MAX)?;
@@ -275,6 +263,28 @@ impl dyn Set {
 }
 
 pub(crate) const BATCH_KEYS: usize = 4096;
+
+/// Gives `take` the keys that `source` visits, in batches of which it may keep any.
+///
+/// # Errors
+///
+/// The first of `source` or `take`.
+pub fn in_batches(
+    source: impl FnOnce(&mut dyn FnMut(Key<'_>) -> ControlFlow<()>) -> Result<()>,
+    mut take: impl FnMut(&mut KeyBatch) -> Result<()>,
+) -> Result<()> {
+    let (mut batch, mut outcome) = (KeyBatch::default(), Ok(()));
+    source(&mut |key| {
+        batch.push(key);
+        if batch.len() >= 4 * BATCH_KEYS || batch.bytes.len() >> 18 > 0 {
+            outcome = take(&mut batch);
+            batch.clear_keys();
+            batch.bytes.clear();
+        }
+        if outcome.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    })?;
+    outcome.and_then(|()| take(&mut batch))
+}
 
 fn push_key(batch: &mut KeyBatch, key: Key, rules: KeyRules) -> seenit::Result<()> {
     use seenit::Error::BadArgument;

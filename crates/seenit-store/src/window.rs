@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 /// Time is cut into slices, this many to the window, and each key belongs to one.
-const SLICES: u64 = 4;
+pub const SLICES: u64 = 4;
 /// The current slice, and a whole window before it.
 pub(crate) const GENERATIONS: u64 = SLICES + 1;
 
 /// The slice that a time falls in. Without a window it is always 0.
-pub(crate) fn slice_at(window: Option<Duration>, now: Duration) -> u64 {
+pub fn slice_at(window: Option<Duration>, now: Duration) -> u64 {
     let slice = window.map_or(0, |span| now.as_nanos() * u128::from(SLICES) / span.as_nanos());
     slice.try_into().unwrap_or(u64::MAX)
 }

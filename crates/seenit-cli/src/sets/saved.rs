@@ -121,7 +121,6 @@ impl Request<'_> {
             };
             let mut pipeline = Pipeline::with_records(self.read, &records)?;
             pipeline.saved_set = (!records.raw).then(|| place.to_string());
-            pipeline.foreign_set = self.place.format.map(|format| (format, self.access));
             match place.path() {
                 Some(path) => pipeline.keep_apart_from(path)?,
                 None => pipeline.budget_mut().reserve_for_wide_chunks(),
@@ -140,6 +139,7 @@ impl Request<'_> {
             let set = place.open(self.access, &options)?;
             // Another writer may have made or replaced the set while this one waited.
             if (set.settings().rules, set.settings().raw) == (records.rules(), records.raw) {
+                pipeline.foreign_set = place.format().map(|format| (format, self.access));
                 pipeline.budget_mut().widen_chunks(set.batch_scale());
                 return Ok((pipeline, set));
             }

@@ -14,10 +14,31 @@ use crate::value::Value;
 const INNER_BITS: u32 = 56;
 /// A larger `COUNT` is lowered to this. A reply takes 400 times the memory of a dense set.
 const MOST_ITEMS: u64 = 100_000;
+/// It is lowered further, so that a reply holds about this much of the set's texts.
+const MOST_TEXT_BYTES: usize = 1 << 20;
 
 /// The tag of the set with this seed, or of the generation with this number.
 pub fn tag(number: u64) -> u64 {
     1 + number % 127
+}
+
+/// Visits about `count` keys, and gives the next cursor. One step of a set may give far fewer.
+fn scan_set(set: &KeySet, mut cursor: u64, count: u64, mut visit: impl FnMut(Key<'_>)) -> u64 {
+    let (texts, mut count, mut visited) = (set.len() - set.ints().len(), count as usize, 0);
+    // Measuring a set takes as long as scanning a few hundred items.
+    if texts > 0 && count > 256 {
+        let each = (set.memory_bytes() - set.ints().memory_bytes()) / texts as usize;
+        count = count.min(MOST_TEXT_BYTES.div_ceil(each.max(1)));
+    }
+    loop {
+        cursor = set.scan(cursor, count - visited, |key| {
+            visited += 1;
+            visit(key);
+        });
+        if cursor == 0 || 2 * visited >= count {
+            return cursor;
+        }
+    }
 }
 
 pub fn scan(call: &mut Call, args: &[Arg]) -> Outcome {
@@ -48,7 +69,7 @@ pub fn scan(call: &mut Call, args: &[Arg]) -> Outcome {
         true => pack_key(&mut packed, key),
         false => items.push(Reply::Bulk(key.to_vec())),
     };
-    let next = sets.get(at).map_or(0, |&(tag, set)| match set.scan(inner, count as usize, visit) {
+    let next = sets.get(at).map_or(0, |&(tag, set)| match scan_set(set, inner, count, visit) {
         0 => sets.get(at + 1).map_or(0, |&(tag, _)| tag << INNER_BITS),
         next => tag << INNER_BITS | next,
     });

@@ -32,15 +32,12 @@ impl Request {
         Self { slot: slot_of(key), bytes: command.get_packed_command(), data: None, replies: 1 }
     }
 
-    /// `name key data`.
-    pub(crate) fn with_data(name: &str, key: &str, data: Arc<Vec<u8>>) -> Self {
-        let head = format!(
-            "*3\r\n${}\r\n{name}\r\n${}\r\n{key}\r\n${}\r\n",
-            name.len(),
-            key.len(),
-            data.len()
-        );
-        Self { slot: slot_of(key), bytes: head.into(), data: Some(data), replies: 1 }
+    /// One command with `data` as a further argument.
+    pub fn with_data(key: &str, command: &Cmd, data: Arc<Vec<u8>>) -> Self {
+        let mut bytes = command.clone().arg("").get_packed_command();
+        bytes.truncate(bytes.len() - b"0\r\n\r\n".len());
+        bytes.extend(itoa::Buffer::new().format(data.len()).bytes().chain(*b"\r\n"));
+        Self { slot: slot_of(key), bytes, data: Some(data), replies: 1 }
     }
 
     /// Commands that run as one step. The reply is an array of theirs.

@@ -1,19 +1,22 @@
 //! Combines and copies sets of which any is on a server.
 //!
-//! The work is done here, in temporary files. `SUNIONSTORE` and its kin would hold the server up
-//! for seconds, and can't reach across slots or servers.
+//! The work is done here. `SUNIONSTORE` and its kin would hold the server up for seconds, and can't
+//! reach across slots or servers.
 
 use std::any::Any;
-use std::io::{self, Read};
+use std::ops::ControlFlow;
 
-use seenit_redis::{Rebuild, Spec};
-use seenit_store::{
-    Access, Error, Operation, Options, Pace, Place, Result, Set, SetFile, Settings,
-};
-use tempfile::TempDir;
+use seenit_redis::{Answer, Rebuild, Spec};
+use seenit_store::{Access, Error, Operation, Options, Place, Result, SetFile, Settings};
 
+use super::pieces::Pieces;
 use super::refill::Refill;
+use super::sift::Sieve;
+use super::workbench::Workbench;
 use super::{ServerPlace, as_server, blame, window};
+
+/// Reading a key from a server into a temporary set costs as much as asking about so many.
+const ASKS_A_READ: u64 = 4;
 
 /// As [`Place::combine`] on the first source, wherever the sets are.
 pub fn combine(
@@ -43,41 +46,6 @@ fn as_file(place: &dyn Place) -> Option<&SetFile> {
     (place as &dyn Any).downcast_ref()
 }
 
-/// A folder for temporary sets.
-pub struct Workbench {
-    folder: TempDir,
-    pub options: Options,
-}
-
-impl Workbench {
-    pub fn new(options: &Options) -> Result<Self> {
-        let dir = options.limits.scratch.dir();
-        let folder = tempfile::Builder::new().prefix("seenit-").tempdir_in(dir);
-        let folder = folder.map_err(|cause| Error::Scratch { dir: dir.into(), cause })?;
-        let mut options =
-            Options { settings: Settings::default(), pace: Pace::Finite, ..options.clone() };
-        // One set is read while another is written.
-        options.limits.staging_bytes /= 2;
-        options.limits.settling_bytes /= 2;
-        Ok(Self { folder, options })
-    }
-
-    fn file(&self, name: &str) -> SetFile {
-        SetFile::new(self.folder.path().join(name))
-    }
-
-    fn options_for(&self, settings: Settings) -> Options {
-        Options { settings, ..self.options.clone() }
-    }
-
-    pub fn copy_keys(&self, source: &dyn Set, name: &str, raw: bool) -> Result<SetFile> {
-        let (file, options) =
-            (self.file(name), self.options_for(Settings { raw, ..Settings::default() }));
-        file.open(Access::Add, &options)?.fill_from(|visit| source.scan(visit))?;
-        Ok(file)
-    }
-}
-
 struct Job<'a> {
     operation: Operation,
     sources: &'a [&'a dyn Place],
@@ -102,8 +70,7 @@ impl Job<'_> {
             (Some(file), _) => Ok(file.clone()),
             (_, Some(server)) if self.kinds[number].rate.is_some() => {
                 let set = server.key()?.open().map_err(blame(server))?;
-                let pieces = set.dump(part).map_err(blame(server))?;
-                let mut reader = Pieces { pieces, piece: io::Cursor::default(), failure: None };
+                let mut reader = Pieces::new(set.dump(part).map_err(blame(server))?);
                 let file = into.cloned().unwrap_or_else(|| self.bench.file(&name));
                 let rules = Settings { raw: self.is_raw(), ..Settings::default() };
                 let loaded = file.load_filter(&mut reader, &self.bench.options_for(rules));
@@ -117,27 +84,83 @@ impl Job<'_> {
     }
 
     fn combine_files(&self, part: usize, target: Option<&dyn Place>) -> Result<u64> {
-        let files = (0..self.sources.len()).map(|number| self.fetch(number, part, None));
+        self.combine_some(&Vec::from_iter(0..self.sources.len()), part, target)
+    }
+
+    fn combine_some(
+        &self,
+        numbers: &[usize],
+        part: usize,
+        target: Option<&dyn Place>,
+    ) -> Result<u64> {
+        let files = numbers.iter().map(|&number| self.fetch(number, part, None));
         let files = files.collect::<Result<Vec<_>>>()?;
         let others: Vec<&dyn Place> = files[1..].iter().map(|file| file as _).collect();
         files[0].combine(self.operation, &others, target, &self.bench.options)
     }
 
+    /// The numbers of the sources that are read, and the others. Those are only asked about keys.
+    fn divide(&self) -> Result<(Vec<usize>, Vec<&ServerPlace>)> {
+        let numbers = 0..self.sources.len();
+        // Kinds that don't go together are for the store to refuse.
+        let is_plain = |kind: &Settings| kind.rate.is_none() && kind.rules.is_plain();
+        if self.operation == Operation::Union || !self.kinds.iter().all(is_plain) {
+            return Ok((numbers.collect(), Vec::new()));
+        }
+        let size =
+            |source: &&dyn Place| Ok(source.open(Access::Read, &self.bench.options)?.info()?.keys);
+        let sizes = self.sources.iter().map(size).collect::<Result<Vec<_>>>()?;
+        let server = |number: usize| as_server(self.sources[number]);
+        let reading = |number: usize| sizes[number] * server(number).map_or(1, |_| ASKS_A_READ);
+        // The result has no more keys than this one.
+        let cheapest = numbers.clone().min_by_key(|&number| reading(number));
+        let lead = cheapest.filter(|_| self.operation == Operation::Intersect).unwrap_or(0);
+        let asked =
+            |number| server(number).filter(|_| number != lead && reading(number) >= sizes[lead]);
+        let read = numbers.clone().filter(|&number| asked(number).is_none());
+        Ok((read.collect(), numbers.filter_map(asked).collect()))
+    }
+
     fn combine_keys(&self, target: Option<&dyn Place>) -> Result<u64> {
-        let Some(target) = target.filter(|&target| as_file(target).is_none()) else {
-            return self.combine_files(0, target);
+        let ((read, asked), file) = (self.divide()?, target.and_then(as_file));
+        let (rules, raw) = (self.kinds[0].rules, file.is_some() && self.is_raw());
+        let settings = Settings { rules, raw, ..Settings::default() };
+        // A merge replaces a file's settings, where a rebuild would keep them.
+        let is_alike =
+            |file: &SetFile| file.settings().is_ok_and(|old| old.is_none_or(|old| old == settings));
+        let is_merge = match file {
+            Some(file) => asked.is_empty() || !is_alike(file),
+            None => asked.is_empty() && target.is_none(),
         };
+        if is_merge {
+            return self.combine_files(0, target);
+        }
         // The rebuild starts first, in case the target is also a source that others add to.
-        let settings = Settings { rules: self.kinds[0].rules, ..Settings::default() };
-        let set = match as_server(target) {
-            Some(server) => Box::new(Refill::start(server, settings, true)?),
-            None => {
-                target.open(Access::Rebuild { force: true }, &self.bench.options_for(settings))?
+        let rebuild = |target: &dyn Place| match as_server(target) {
+            Some(server) => Ok(Box::new(Refill::start(server, settings, true)?) as _),
+            None => target.open(Access::Rebuild { force: true }, &self.bench.options_for(settings)),
+        };
+        let target = target.map(rebuild).transpose()?;
+        let candidates = match read[..] {
+            [only] => self.sources[only].open(Access::Read, &self.bench.options)?,
+            _ => {
+                let result = self.bench.file("result");
+                self.combine_some(&read, 0, Some(&result))?;
+                result.open(Access::Read, &self.bench.options)?
             }
         };
-        let result = self.bench.file("result");
-        self.combine_files(0, Some(&result))?;
-        set.fill_from(|visit| result.open(Access::Read, &self.bench.options)?.scan(visit))
+        let wanted =
+            if self.operation == Operation::Diff { Answer::Absent } else { Answer::Present };
+        let sieve = Sieve::new(&asked, wanted, &self.bench.options)?;
+        if let Some(target) = target {
+            return target.fill_from(move |visit| sieve.sift(&*candidates, visit));
+        }
+        let mut keys = 0;
+        sieve.sift(&*candidates, &mut |_| {
+            keys += 1;
+            ControlFlow::Continue(())
+        })?;
+        Ok(keys)
     }
 
     /// Each part is a filter of its own, so filters go together only part by part.
@@ -202,28 +225,5 @@ impl Job<'_> {
             })
         };
         Error::Unsuited { path: rename(path.display().to_string()).into(), why: rename(why) }
-    }
-}
-
-/// The pieces of a dump as one stream.
-pub struct Pieces<I> {
-    pub pieces: I,
-    pub piece: io::Cursor<Vec<u8>>,
-    /// Why the stream ended early.
-    pub failure: Option<seenit_redis::Error>,
-}
-
-impl<I: Iterator<Item = seenit_redis::Result<Vec<u8>>>> Read for Pieces<I> {
-    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
-        if self.piece.position() == self.piece.get_ref().len() as u64 {
-            // A piece can be 15 MiB, so the old one goes before the next comes.
-            self.piece = io::Cursor::default();
-            match self.pieces.next() {
-                Some(Ok(piece)) => self.piece = io::Cursor::new(piece),
-                Some(Err(error)) => self.failure = Some(error),
-                None => {}
-            }
-        }
-        self.piece.read(bytes)
     }
 }

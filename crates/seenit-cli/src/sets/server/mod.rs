@@ -3,9 +3,12 @@
 mod claims;
 mod combine;
 mod open_set;
+mod pieces;
 mod redisson;
 mod refill;
+mod sift;
 mod window;
+mod workbench;
 
 use std::any::Any;
 use std::fmt;
@@ -39,6 +42,8 @@ pub struct ServerPlace {
     bitmap: bool,
     /// Made at first use, so that bad flags are reported without a server.
     key: OnceLock<SetKey>,
+    /// What holds the keys of the set that was opened.
+    store: OnceLock<Store>,
 }
 
 /// Turns any cause into an error that names the set.
@@ -72,7 +77,13 @@ impl ServerPlace {
                 )
             }
         };
-        Ok(Self { address, parts: flags.parts, bitmap, key: OnceLock::new() })
+        Ok(Self {
+            address,
+            parts: flags.parts,
+            bitmap,
+            key: OnceLock::new(),
+            store: OnceLock::new(),
+        })
     }
 
     fn key(&self) -> Result<&SetKey> {
@@ -140,6 +151,7 @@ impl Place for ServerPlace {
             }
         };
         let set = opened.map_err(blame(self))?;
+        self.store.get_or_init(|| set.layout().store);
         let settings = self.settle_on(set.layout(), access, asked)?;
         Ok(Box::new(OpenSet::new(self.key()?.clone(), set, settings, access, options)))
     }
@@ -161,12 +173,27 @@ impl Place for ServerPlace {
     fn path(&self) -> Option<&Path> {
         None
     }
+
+    /// A string is a bitmap with or without `--as`, which shows once the set is open.
+    fn format(&self) -> Option<Format> {
+        (self.store.get() == Some(&Store::Bitmap)).then_some(Format::RedisBitmap)
+    }
 }
 
 impl fmt::Display for ServerPlace {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.address.fmt(f)
     }
+}
+
+/// A key is copied several times on its way, so a longer one is looked up only if there is room.
+fn longest_question(options: &Options) -> usize {
+    MOST_KEY_BYTES.max(options.limits.staging_bytes / 16)
+}
+
+/// Each part gets a command, whose fixed cost needs a few hundred keys to share it.
+fn batch_scale(layout: Layout) -> usize {
+    layout.parts.div_ceil(16)
 }
 
 /// Stages a range of integers, and returns how many were new.

@@ -5,13 +5,16 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use seenit::{Hand, Key, KeyBatch};
+use seenit::{Hand, Key, KeyBatch, KeySet, Memory};
 use seenit_redis::{Action, Conveyor, Journal, RedisSet, SetKey};
 use seenit_store::{Access, Commit, Info, Ledger, Options, Place, Result, Set, Settings, Verdict};
 
 use super::claims::Claims;
-use super::combine::Workbench;
-use super::{add_range, blame};
+use super::workbench::Workbench;
+use super::{MOST_KEY_BYTES, add_range, blame, longest_question};
+
+/// Room for the replies of a scan.
+const SCAN_BYTES: usize = 16 << 20;
 
 pub struct OpenSet {
     claims: Claims,
@@ -56,6 +59,18 @@ impl OpenSet {
             || Conveyor::start(self.set.clone(), action, self.claims.journal.get().cloned());
         self.conveyor.get_or_init(start).as_ref().map_err(blame(self.claims.key.address()))
     }
+
+    /// The keys, unless they don't fit.
+    fn copy_in_memory(&self) -> Result<Option<KeySet>> {
+        let room = self.claims.options.limits.staging_bytes.saturating_sub(SCAN_BYTES);
+        let (mut keys, mut fits) = (KeySet::new_in(&Memory::capped(room)), true);
+        self.claims.named(self.set.scan(|batch| {
+            let rows = Vec::from_iter(batch.iter());
+            fits = keys.try_insert_many(&rows, &mut vec![false; rows.len()]).is_ok();
+            if fits { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        }))?;
+        Ok(fits.then_some(keys))
+    }
 }
 
 /// Every key is the second lane's, which waits for the answers. The first runs ahead and only sends,
@@ -65,19 +80,16 @@ impl Ledger for OpenSet {
         self.staged.len()
     }
 
-    /// Each part gets a command, whose fixed cost needs a few hundred keys to share it.
     fn batch_scale(&self) -> usize {
-        self.set.layout().parts.div_ceil(16)
+        super::batch_scale(self.set.layout())
     }
 
-    /// A key is copied several times on its way, so a longer one is looked up only if there is room.
     fn longest_key(&self) -> usize {
-        let room = if self.access == Access::Add {
-            0
+        if self.access == Access::Add {
+            MOST_KEY_BYTES
         } else {
-            self.claims.options.limits.staging_bytes / 16
-        };
-        room.max(super::MOST_KEY_BYTES)
+            longest_question(&self.claims.options)
+        }
     }
 
     fn hold_claims(&self, is_written_to_file: bool) -> Result<bool> {
@@ -131,8 +143,12 @@ impl Set for OpenSet {
         Ok(Info::new(size.keys, size.bytes, size.current_rate))
     }
 
-    /// A server gives its keys in no order, and may give one twice. A temporary set mends both.
+    /// A server gives its keys in no order, and may give one twice. A local set mends both.
     fn list(&self, visit: &mut dyn FnMut(Key<'_>) -> ControlFlow<()>) -> Result<()> {
+        if let Some(keys) = self.copy_in_memory()? {
+            let _ = keys.iter().try_for_each(visit);
+            return Ok(());
+        }
         let bench = Workbench::new(&self.claims.options)?;
         let sorted = bench.copy_keys(self, "sorted", false)?.open(Access::Read, &bench.options)?;
         // The open file needs no name, and then no signal can leave it behind.

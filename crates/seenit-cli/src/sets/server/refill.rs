@@ -30,6 +30,7 @@ impl Refill {
             Some(size) => size.map_err(blame(place))?.keys,
         };
         let rebuild = place.key()?.rebuild(&place.spec(&settings)?).map_err(blame(place))?;
+        place.store.get_or_init(|| rebuild.layout().store);
         let (address, rebuild) = (place.address.clone(), Mutex::new(Some(rebuild)));
         Ok(Self { address, settings, force, old_keys, new_keys: 0.into(), rebuild })
     }
@@ -42,6 +43,10 @@ impl Refill {
 impl Ledger for Refill {
     fn longest_key(&self) -> usize {
         super::MOST_KEY_BYTES
+    }
+
+    fn batch_scale(&self) -> usize {
+        self.rebuild().as_ref().map_or(1, |rebuild| super::batch_scale(rebuild.layout()))
     }
 
     /// The server tells how many keys were new, but not which. Only their number is ever used.

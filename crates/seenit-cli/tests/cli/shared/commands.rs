@@ -125,7 +125,10 @@ fn filters_work_through_the_module_or_the_servers_own_commands() {
         machine.printed(&format!("rebuild {set} --approx 1e-6"), &mixed(1..4000));
         assert_eq!(machine.printed(&format!("filter {set}"), &mixed(0..5000)), mixed(1..4000));
         if kind.contains("--capacity") {
-            machine.fails(&format!("add {set}"), &mixed(0..9000), "full");
+            for command in ["add", "rebuild --approx 1e-6"] {
+                let cause = if server.port == ours.port { "made for 5000 keys" } else { "full" };
+                machine.fails(&format!("{command} {set}"), &mixed(0..9000), cause);
+            }
             machine.printed(
                 &format!("rebuild {set} --force --approx 1e-6 --capacity 9000"),
                 &mixed(0..9000),
@@ -134,6 +137,9 @@ fn filters_work_through_the_module_or_the_servers_own_commands() {
                 machine.printed(&format!("info {set} --json"), "").contains(r#""capacity":9000"#)
             );
         }
+    }
+    if own.try_ask::<()>("BF.DEBUG f1").is_err() {
+        machine.fails(&format!("rebuild {}", own.address("f1")), "", "give it with --approx");
     }
     assert_eq!(own.ask::<Vec<u8>>("BF.MEXISTS f1 0 2"), [0, 1]);
 }
@@ -204,7 +210,8 @@ fn what_cannot_work_says_what_would_and_changes_nothing() {
         (format!("add {old} --parts 2"), "--parts 2 contradicts"),
         (format!("add {old} --approx 1%"), "contradicts"),
         (format!("add {old} --as redis-bitmap"), "contradicts"),
-        (format!("add {bits}"), "\"x\" is not one"),
+        (format!("add {bits}"), "standard input:2: redis-bitmap can't hold the key"),
+        (format!("rebuild {bits}"), "standard input:2: redis-bitmap can't hold the key"),
         (format!("add {bits} --range 2..2^32"), "\"4294967296\" is not one"),
         (format!("remove {set}"), "no such set"),
         (format!("add {}", server.address("")), "the set's name"),

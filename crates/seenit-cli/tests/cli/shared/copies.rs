@@ -69,6 +69,40 @@ fn sets_combine_wherever_they_are() {
 }
 
 #[test]
+fn the_result_is_the_same_whichever_sets_are_read_and_whichever_are_asked() {
+    let (server, machine) = (Server::start(Module::Loaded), Machine::new());
+    let sets = [
+        (server.address("large"), "--parts 3", 0..50_000),
+        (server.address("small"), "", 49_900..50_100),
+        ("file".into(), "", 20_000..50_050),
+    ];
+    for (set, flags, range) in &sets {
+        machine.printed(&format!("add {set} {flags}"), &mixed(range.clone()));
+    }
+    machine.printed("add folded -i", "Ann\n");
+    let orders = [&[0, 1][..], &[1, 0], &[0, 2], &[2, 0], &[2, 1], &[2, 0, 1], &[0, 2, 1]];
+    let targets = ["out".into(), server.address("out"), "folded".into()];
+    for (order, target) in orders.into_iter().zip(targets.iter().cycle()) {
+        let names = Vec::from_iter(order.iter().map(|&set| &*sets[set].0)).join(" ");
+        for (command, wanted) in [("intersect", true), ("diff", false)] {
+            let passes =
+                |key: &u64| order[1..].iter().all(|&set| sets[set].2.contains(key) == wanted);
+            let expected = mixed(sets[order[0]].2.clone().filter(passes));
+            let (words, expected) = (format!("{command} {names}"), distinct(&expected));
+            assert_eq!(machine.printed(&words, ""), format!("{}\n", expected.len()), "{words}");
+            machine.printed(&format!("{words} -o {target}"), "");
+            assert!(
+                distinct(&machine.printed(&format!("list {target}"), "")) == expected,
+                "{words}"
+            );
+        }
+    }
+    assert_eq!(machine.run("add folded -i", "").status, Some(2), "its key rules were replaced");
+    machine.printed(&format!("diff file {} -o file", sets[0].0), "");
+    assert_eq!(distinct(&machine.printed("list file", "")), distinct(&mixed(50_000..50_050)));
+}
+
+#[test]
 fn filters_are_copied_and_merged_bit_for_bit() {
     let (server, machine) = (Server::start(Module::Loaded), Machine::new());
     // The first is large enough to travel in several pieces.

@@ -63,14 +63,12 @@ impl Live {
             return Ok(());
         }
         let action = if self.access == Access::Add { Action::Add } else { Action::Ask };
-        self.filter.apply(action, batch, answers).map_err(|error| {
-            if let Error::Overfull { ones } = error {
-                return Error::Unsuited(rules::overfull(self.filter.config().shape(), ones));
+        self.filter.apply(action, batch, answers).map_err(|error| match error {
+            Error::Overfull { ones } => {
+                Error::Unsuited(rules::overfull(self.filter.config().shape(), ones))
             }
-            let spare = &mut Vec::new();
-            let unfit =
-                batch.iter().find_map(|key| Some((key, self.encoding.encode(key, spare).err()?)));
-            unfit.map_or(error, |(key, cause)| unfit_key(self.encoding, key, &cause))
+            Error::UnfitKey { row, cause } => unfit_key(self.encoding, batch.key(row), &cause),
+            other => other,
         })
     }
 }
