@@ -59,7 +59,7 @@ pub use encoding::Encode;
 pub use error::{Error, Result, Stopped};
 pub use filter::FilterSpec;
 #[doc(hidden)]
-pub use filter::{collision_rate, union_rate};
+pub use filter::{collision_rate, hash::mix, union_rate};
 pub use guard::{Guard, GuardStats, Rebuild, Rebuilding};
 pub use int_set::{IntIter, IntSet};
 pub use key::{AsKey, Key};

@@ -98,7 +98,7 @@ pub fn write(
 }
 
 /// The chunk around a part that is at hand.
-pub(crate) fn frame(kind: Kind, part: Part<'_>) -> Vec<u8> {
+pub fn frame(kind: Kind, part: Part<'_>) -> Vec<u8> {
     let mut chunk = Vec::with_capacity(HEADER_BYTES + part.bytes.len() + CHECKSUM_BYTES);
     let written = write(kind, part.cursor, &mut chunk, |out| {
         out.extend_from_slice(part.bytes);

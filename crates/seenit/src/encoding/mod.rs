@@ -23,7 +23,8 @@ mod serde_support;
 
 use std::io::{self, Read, Write};
 
-pub(crate) use chunk::frame;
+#[doc(hidden)]
+pub use chunk::frame;
 pub use chunk::{Kind, read as read_chunk, take as take_chunk, write as put_chunk};
 pub use decoder::Decoder;
 pub(crate) use decoder::read_whole_head;

@@ -56,7 +56,7 @@ fn first_round(word: u64) -> u64 {
 
 /// Scrambles a word. One round would leave consecutive integers on a lattice.
 #[inline(always)]
-pub(crate) fn mix(word: u64) -> u64 {
+pub fn mix(word: u64) -> u64 {
     let (high, low) = wide_product(first_round(word), 0xd6e8_feb8_6659_fd93);
     high ^ low
 }
