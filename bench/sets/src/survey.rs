@@ -7,7 +7,7 @@ use std::hint::black_box;
 use std::time::Instant;
 
 use hashbrown::HashSet;
-use seenit::{Encode, IntSet, KeySet};
+use seenit::{Encode, IntSet, Key, KeySet};
 use seenit_bench::warm_memory;
 
 use crate::Keys;
@@ -46,8 +46,41 @@ fn halves<K>(keys: &[K]) -> (&[K], &[K]) {
     (&keys[..keys.len() * 2 / 3], &keys[keys.len() / 3..])
 }
 
-fn visit<K>(keys: impl Iterator<Item = K>) -> usize {
-    keys.map(black_box).fold(0, |count, _| count + 1)
+/// A key, as the loops over a set meet it.
+trait Visited: Copy {
+    /// Whether the sets promise to give such keys in rising order.
+    const RISING: bool = false;
+
+    /// Reads the key, as any use of it would.
+    fn read(self) -> usize;
+}
+
+impl Visited for u64 {
+    const RISING: bool = true;
+
+    fn read(self) -> usize {
+        self as usize
+    }
+}
+
+impl Visited for &[u8] {
+    fn read(self) -> usize {
+        self.last().map_or(0, |&byte| usize::from(byte % 16))
+    }
+}
+
+impl Visited for Key<'_> {
+    fn read(self) -> usize {
+        match self {
+            Key::Int(int) => (int % 10) as usize,
+            Key::Bytes(text) => text.read(),
+        }
+    }
+}
+
+/// A checksum of the keys, and of their order if that is promised.
+fn visit<K: Visited>(keys: impl Iterator<Item = K>) -> usize {
+    keys.fold(0, |sum, key| sum.rotate_left(K::RISING.into()).wrapping_add(key.read()))
 }
 
 /// How many verdicts a batch call makes true.
@@ -84,7 +117,7 @@ macro_rules! ours {
 }
 
 /// hashbrown has no batch calls and no encoding. It borrows text keys where we copy them.
-fn theirs<K: Copy + Hash + Eq>(keys: &[K]) -> Laps {
+fn theirs<K: Visited + Hash + Ord>(keys: &[K]) -> Laps {
     let ((first, second), mut laps) = (halves(keys), Laps::default());
     let (mut a, mut b) = (HashSet::new(), HashSet::new());
     laps.count(|| first.iter().filter(|&&key| a.insert(key)).count());
@@ -92,7 +125,14 @@ fn theirs<K: Copy + Hash + Eq>(keys: &[K]) -> Laps {
     for _ in 0..2 {
         laps.count(|| second.iter().filter(|&key| a.contains(key)).count());
     }
-    laps.count(|| visit(a.iter().copied()));
+    laps.count(|| {
+        if !K::RISING {
+            return visit(a.iter().copied());
+        }
+        let mut keys = Vec::from_iter(a.iter().copied());
+        keys.sort_unstable();
+        visit(keys.into_iter())
+    });
     let mut copy = laps.make(|| a.clone(), HashSet::len);
     laps.count(|| usize::from(a == copy));
     laps.make(|| &a | &b, HashSet::len);

@@ -9,8 +9,12 @@ const MOST_DIGITS: usize = 20;
 /// The number that prints as exactly `text`.
 #[inline]
 pub(crate) fn plain_decimal(text: &[u8]) -> Option<u64> {
+    // The length comes first: the first byte of a UUID or a digest can't be predicted.
+    if text.len() > MOST_DIGITS {
+        return None;
+    }
     match text {
-        [b'1'..=b'9', ..] if text.len() <= MOST_DIGITS => digits_value(text),
+        [b'1'..=b'9', ..] => digits_value(text),
         [b'0'] => Some(0),
         _ => None,
     }

@@ -21,6 +21,8 @@
 //! from this reference serve seenit's other crates, and may change in any version.
 
 pub mod bitmap;
+#[doc(hidden)]
+pub mod bits;
 mod bloom;
 mod counter;
 #[doc(hidden)]

@@ -1,5 +1,6 @@
 //! Finds every line end in a chunk, 64 bytes at a time.
 
+use seenit::bits::list_ones;
 use seenit::cpu::{Cpu, bits_of};
 
 /// Replaces `ends` with the position after each `end` byte. With `lone_cr`, a CR also ends a line
@@ -36,40 +37,13 @@ pub fn find(
                 if ends.len() < count + 64 {
                     ends.resize(count + 1024, 0);
                 }
-                list_ends(cpu, found, number as u32 * 64, &mut ends[count..count + 64]);
+                list_ones(cpu, found, number as u32 * 64 + 1, &mut ends[count..]);
                 count += found.count_ones() as usize;
             }
             ends.truncate(count);
             (edges.common_end_len(), lone_crs != 0)
         },
     )
-}
-
-/// Writes the position after each set bit, counted from `start`. It writes several at a time,
-/// needed or not, which beats a loop whose length can't be foreseen.
-#[inline(always)]
-#[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
-pub fn list_ends(cpu: Cpu, mut bits: u64, start: u32, out: &mut [u32]) {
-    #[cfg(target_arch = "x86_64")]
-    if cpu.level() == seenit::cpu::Level::Avx512 && bits.count_ones() <= 16 {
-        use {bytemuck::cast, std::arch::x86_64::*};
-        let offsets: [u8; 64] = std::array::from_fn(|i| i as u8 + 1);
-        // SAFETY: `cpu` proves AVX-512 F and VBMI2.
-        let ends: [u32; 16] = unsafe {
-            let offsets = _mm512_castsi512_si128(_mm512_maskz_compress_epi8(bits, cast(offsets)));
-            cast(_mm512_add_epi32(_mm512_cvtepu8_epi32(offsets), _mm512_set1_epi32(start as i32)))
-        };
-        return out[..16].copy_from_slice(&ends);
-    }
-    for eight in out.as_chunks_mut::<8>().0 {
-        for end in eight {
-            *end = start + bits.trailing_zeros() + 1;
-            bits &= bits.wrapping_sub(1);
-        }
-        if bits == 0 {
-            break;
-        }
-    }
 }
 
 /// Watches the bytes on either side of each line end, as one bit for each byte.

@@ -1,6 +1,8 @@
 //! A bit for every `u64` index.
 
 mod algebra;
+mod batch;
+mod iter;
 mod pages;
 mod ranges;
 mod search;
@@ -9,15 +11,12 @@ mod tests;
 mod traits;
 mod words;
 
+pub use iter::{IntoIter, Iter};
 use pages::{ALL_PAGES, PAGE_BITS, PAGE_WORDS, Pages};
-pub use search::{IntoIter, Iter};
 
-use crate::cpu::{Cpu, prefetch};
+use crate::cpu::Cpu;
 use crate::exact::granted;
-use crate::{Memory, Result, Stopped};
-
-/// How many indexes ahead a batch asks for its cache lines.
-const LOOKAHEAD: usize = 48;
+use crate::{Memory, Result};
 
 /// A set of `u64` indexes, held as one bit each: `java.util.BitSet` without the 2^31 limit.
 ///
@@ -111,7 +110,7 @@ impl Bitmap {
     }
 
     /// Sets the bit, and says whether it was clear.
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, index: u64) -> bool {
         granted(self.try_insert(index))
     }
@@ -152,49 +151,6 @@ impl Bitmap {
     #[inline]
     pub fn try_flip(&mut self, index: u64) -> Result<bool> {
         self.update(index, |word, bit| word ^ bit).map(|was_set| !was_set)
-    }
-
-    #[inline(always)]
-    fn prefetch_ahead(&self, indexes: &[u64], at: usize) {
-        if let Some(&index) = indexes.get(at + LOOKAHEAD) {
-            let (page, word) = locate(index);
-            prefetch(self.pages.get(page).as_ptr().wrapping_add(word));
-        }
-    }
-
-    /// [`contains`](Self::contains) for each index, with the cache misses overlapped.
-    ///
-    /// Like every batch method, it panics unless both slices are equally long.
-    pub fn contains_many(&self, indexes: &[u64], found: &mut [bool]) {
-        assert_eq!(indexes.len(), found.len(), "one verdict for each index");
-        for (at, (&index, found)) in indexes.iter().zip(found).enumerate() {
-            self.prefetch_ahead(indexes, at);
-            *found = self.contains(index);
-        }
-    }
-
-    /// [`insert`](Self::insert) for each index in turn, with the cache misses overlapped.
-    pub fn insert_many(&mut self, indexes: &[u64], new: &mut [bool]) {
-        granted(self.try_insert_many(indexes, new));
-    }
-
-    /// [`insert_many`](Self::insert_many), which stops at the first index refused memory.
-    pub fn try_insert_many(&mut self, indexes: &[u64], new: &mut [bool]) -> Result<(), Stopped> {
-        assert_eq!(indexes.len(), new.len(), "one verdict for each index");
-        for (done, (&index, new)) in indexes.iter().zip(new).enumerate() {
-            self.prefetch_ahead(indexes, done);
-            *new = self.try_insert(index).map_err(|cause| Stopped { done, cause })?;
-        }
-        Ok(())
-    }
-
-    /// [`remove`](Self::remove) for each index in turn, with the cache misses overlapped.
-    pub fn remove_many(&mut self, indexes: &[u64], removed: &mut [bool]) {
-        assert_eq!(indexes.len(), removed.len(), "one verdict for each index");
-        for (at, (&index, removed)) in indexes.iter().zip(removed).enumerate() {
-            self.prefetch_ahead(indexes, at);
-            *removed = self.remove(index);
-        }
     }
 
     /// How many bits are set. This reads every page.

@@ -70,31 +70,42 @@ impl Pages {
         }
     }
 
-    /// The places of a page's group and of the page in it, if it is listed.
-    #[inline(always)]
+    /// The places of a page's group and of the page in it, which may lie past the group's end.
+    #[inline(never)]
     fn find(&self, page: u64) -> Option<(usize, usize)> {
-        let slot = |at: usize| {
-            let group = self.groups.get(at)?;
-            let slot = page.wrapping_sub(group.base);
-            (slot < group.pages.len() as u64).then_some((at, slot as usize))
-        };
-        match slot(0) {
-            None => {
-                std::hint::cold_path();
-                slot(self.find_group(page).ok()?)
-            }
-            found => found,
+        Some((self.find_group(page).ok()?, (page - group_base(page)) as usize))
+    }
+
+    /// The page's place in the first group, which as a rule is the only one.
+    #[inline(always)]
+    fn find_in_first(&self, page: u64) -> Option<usize> {
+        let group = self.groups.first()?;
+        let slot = page.wrapping_sub(group.base);
+        (slot < group.pages.len() as u64).then_some(slot as usize)
+    }
+
+    #[inline(always)]
+    pub(super) fn buffer(&self, page: u64) -> Option<&Buffer<u64>> {
+        if let Some(slot) = self.find_in_first(page) {
+            return Some(&self.groups[0].pages[slot]);
         }
+        std::hint::cold_path();
+        self.find(page).and_then(|(at, slot)| self.groups[at].pages.get(slot))
     }
 
     #[inline(always)]
     pub(super) fn get(&self, page: u64) -> &[u64] {
-        self.find(page).map_or(&[], |(at, slot)| &self.groups[at].pages[slot])
+        self.buffer(page).map_or(&[], |page| page)
     }
 
     #[inline(always)]
     pub(super) fn get_mut(&mut self, page: u64) -> &mut [u64] {
-        self.find(page).map_or(&mut [], |(at, slot)| &mut self.groups[at].pages[slot])
+        if let Some(slot) = self.find_in_first(page) {
+            return &mut self.groups[0].pages[slot];
+        }
+        std::hint::cold_path();
+        let found = self.find(page).and_then(|(at, slot)| self.groups[at].pages.get_mut(slot));
+        found.map_or(&mut [], |page| page)
     }
 
     /// Makes `page` at least `words` long.

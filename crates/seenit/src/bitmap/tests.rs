@@ -66,6 +66,8 @@ fn change_both(random: &mut SmallRng, bitmap: &mut Bitmap, model: &mut Model) {
 
 fn assert_same_answers(random: &mut SmallRng, bitmap: &Bitmap, model: &Model) {
     assert!(bitmap.iter().eq(model.iter().copied()));
+    let mix = |sum: u64, index| sum.rotate_left(5) ^ index;
+    assert_eq!(bitmap.iter().skip(1).fold(0, mix), model.iter().copied().skip(1).fold(0, mix));
     assert_eq!((bitmap.count(), bitmap.is_empty()), (model.len() as u64, model.is_empty()));
     assert_eq!((bitmap.first(), bitmap.last()), (model.first().copied(), model.last().copied()));
 

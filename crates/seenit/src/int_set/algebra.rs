@@ -22,11 +22,14 @@ impl IntSet {
     /// Whether `other` holds every key of this set.
     pub fn is_subset(&self, other: &IntSet) -> bool {
         let is_held = |leaf: &Leaf| {
-            if let (Some(words), [theirs]) = (leaf.words(), other.overlapping(leaf))
-                && let Some(their_words) = theirs.words()
-            {
-                let their_words = &their_words[((leaf.first - theirs.first) / 64) as usize..];
-                return words.iter().zip(their_words).all(|(ours, theirs)| ours & !theirs == 0);
+            if let [theirs] = other.overlapping(leaf) {
+                if self.mixer == other.mixer && leaf.is_twin_of(theirs) {
+                    return true;
+                }
+                if let (Some(words), Some(their_words)) = (leaf.words(), theirs.words()) {
+                    let their_words = &their_words[((leaf.first - theirs.first) / 64) as usize..];
+                    return words.iter().zip(their_words).all(|(ours, theirs)| ours & !theirs == 0);
+                }
             }
             let (mut blocks, mut found) = (leaf.blocks(&self.mixer), [false; BLOCK]);
             while let Some(keys) = blocks.next() {

@@ -114,9 +114,18 @@ impl IntSet {
         for (keys, removed) in keys.chunks(PASS).zip(removed.chunks_mut(PASS)) {
             // The look-up also brings in the lines that the removals need.
             self.contains_many(keys, removed);
-            for (&key, removed) in keys.iter().zip(removed) {
-                *removed = *removed && self.remove(key);
-            }
+            Cpu::best().run(
+                #[inline(always)]
+                |cpu| {
+                    for (keys, removed) in keys.chunks(64).zip(removed.chunks_mut(64)) {
+                        let mut found = [false; 64];
+                        found[..removed.len()].copy_from_slice(removed);
+                        for at in ones(bits_of(&found)) {
+                            removed[at] = self.remove_with(cpu, keys[at]);
+                        }
+                    }
+                },
+            );
         }
     }
 

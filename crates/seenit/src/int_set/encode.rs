@@ -40,8 +40,7 @@ impl IntSet {
             from.checked_add(8 * bits.len() as u64)
         } else {
             let (mut keys, mut previous) = (Vec::new(), from);
-            let next = self.scan(from, usize::MAX, &mut keys);
-            keys.sort_unstable();
+            let next = self.scan_rising(from, &mut keys, &mut Vec::new());
             out.push(LIST);
             for key in keys {
                 encoding::put_varint(out, key - std::mem::replace(&mut previous, key));

@@ -112,6 +112,18 @@ impl Leaf {
         self.len >= self.limit
     }
 
+    /// Whether there is no key left, or under one for each of many lines.
+    #[inline(always)]
+    pub(super) fn is_mostly_empty(&self) -> bool {
+        self.len == 0 || (self.len as usize) < self.lines.len() && self.lines.len() > 4
+    }
+
+    /// Whether the other leaf has the same bytes for the same range, as a copy does.
+    pub(super) fn is_twin_of(&self, other: &Leaf) -> bool {
+        let layout = |leaf: &Leaf| (leaf.first, leaf.outline.0, leaf.len);
+        layout(self) == layout(other) && self.lines[..] == other.lines[..]
+    }
+
     /// The bitmap's words, unless this is a table.
     pub(super) fn words(&self) -> Option<&[u64]> {
         (self.outline.form() == Form::Bitmap).then(|| self.lines.as_flattened())
@@ -191,13 +203,14 @@ impl Leaf {
         added
     }
 
-    pub(super) fn remove(&mut self, place: Place) -> bool {
+    #[inline(always)]
+    pub(super) fn remove(&mut self, cpu: Cpu, place: Place) -> bool {
         let removed = by_form!(self.outline.form(),
             bitmap => {
                 let word = &mut self.lines[place.line][place.bit().0];
                 std::mem::replace(word, *word & !place.bit().1) != *word
             },
-            B => table::remove::<B>(&mut self.lines, place.line, place.code),
+            B => table::remove::<B>(cpu, &mut self.lines, place.line, place.code),
         );
         self.len -= u32::from(removed);
         self.limit = self.limit.saturating_sub(removed.into());
@@ -250,8 +263,15 @@ pub(super) struct Blocks<'a> {
 }
 
 impl Blocks<'_> {
-    #[inline(always)]
     pub(super) fn next(&mut self) -> Option<&[u64]> {
+        Cpu::best().run(
+            #[inline(always)]
+            |_| self.next_keys(),
+        )
+    }
+
+    #[inline(always)]
+    fn next_keys(&mut self) -> Option<&[u64]> {
         let (&Leaf { first, outline, ref lines, .. }, mixer) = (self.leaf, *self.mixer);
         if outline.form() != Form::Bitmap {
             let keys = self.next_hashes()?;

@@ -8,7 +8,7 @@ use crate::seed;
 const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
 const UNSPREAD: u64 = inverse(SPREAD);
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) struct Mixer {
     flips: u64,
     factor: u64,

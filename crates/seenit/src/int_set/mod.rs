@@ -136,11 +136,19 @@ impl IntSet {
 
     /// Removes a key, and says whether it was there.
     pub fn remove(&mut self, key: u64) -> bool {
+        Cpu::best().run(
+            #[inline(always)]
+            |cpu| self.remove_with(cpu, key),
+        )
+    }
+
+    #[inline(always)]
+    fn remove_with(&mut self, cpu: Cpu, key: u64) -> bool {
         let index = self.directory.find(key);
-        let leaf = self.leaves.get_mut(index);
-        let removed = leaf.is_some_and(|leaf| leaf.remove(leaf.place(&self.mixer, key)));
-        if removed {
-            self.len -= 1;
+        let Some(leaf) = self.leaves.get_mut(index) else { return false };
+        let removed = leaf.remove(cpu, leaf.place(&self.mixer, key));
+        self.len -= u64::from(removed);
+        if leaf.is_mostly_empty() && removed {
             self.shrink(index);
         }
         removed

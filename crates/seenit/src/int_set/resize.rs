@@ -33,6 +33,7 @@ impl IntSet {
     }
 
     /// Gives back the memory of a leaf that removals have left mostly empty.
+    #[cold]
     pub(super) fn shrink(&mut self, index: usize) {
         let leaf = &self.leaves[index];
         let keys = leaf.len as usize;
@@ -46,11 +47,9 @@ impl IntSet {
                 self.leaves.drain(low + 1..=high);
                 self.directory.index(&self.leaves);
             }
-        } else if keys < leaf.lines.len() && leaf.lines.len() > 4 {
-            // Under one key a line. Without the memory for a smaller leaf, the large one serves.
-            if let Ok(smaller) = self.rebuilt(leaf, keys, 0) {
-                self.leaves[index] = smaller;
-            }
+        } else if let Ok(smaller) = self.rebuilt(leaf, keys, 0) {
+            // Without the memory for a smaller leaf, the large one serves.
+            self.leaves[index] = smaller;
         }
     }
 

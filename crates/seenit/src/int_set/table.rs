@@ -131,8 +131,9 @@ pub(super) fn append<B: Bucket>(lines: &mut [Line], home: usize, hash: u64) -> b
     false
 }
 
-pub(super) fn remove<B: Bucket>(lines: &mut [Line], home: usize, hash: u64) -> bool {
-    let Some((bucket, slot)) = find::<B>(Cpu::PLAIN, lines, home, hash) else { return false };
+#[inline(always)]
+pub(super) fn remove<B: Bucket>(cpu: Cpu, lines: &mut [Line], home: usize, hash: u64) -> bool {
+    let Some((bucket, slot)) = find::<B>(cpu, lines, home, hash) else { return false };
     let line = &mut lines[bucket];
     let state = state::<B>(line) - 1;
     B::write(line, slot, B::read(line, (state & USED) as usize));

@@ -3,6 +3,8 @@
 //! An entry is a header and the key. The header is one byte with the length in its low seven bits
 //! or, for a longer key, [`LONG`] and then eight bytes of length. Its top bit marks a removed key.
 
+use std::ops::Range;
+
 use crate::cpu::{Cpu, prefetch};
 use crate::line::copy_text;
 use crate::memory::{Buffer, List, list, list_bytes, reserve};
@@ -23,6 +25,10 @@ pub(super) struct Arena {
     released: Option<usize>,
     /// The bytes of all pages.
     bytes: usize,
+    /// The bytes of the removed entries in them.
+    dead: usize,
+    /// Where the search for a page to empty goes on.
+    next_to_empty: usize,
     memory: Memory,
 }
 
@@ -49,21 +55,36 @@ fn split(address: u64) -> (usize, usize) {
     ((address >> OFFSET_BITS) as usize, address as usize % PAGE)
 }
 
+/// The key of the entry that `bytes` start with, and what follows it.
+#[inline(always)]
+fn split_entry(bytes: &[u8]) -> (&[u8], &[u8]) {
+    let (&header, rest) = bytes.split_first().expect("an entry has a header");
+    if header & LONG != LONG {
+        return rest.split_at(usize::from(header & LONG));
+    }
+    let (len, rest) = rest.split_first_chunk().expect("a long entry has a length");
+    rest.split_at(u64::from_le_bytes(*len) as usize)
+}
+
 impl Page {
-    #[inline(always)]
-    fn text(&self, offset: usize) -> &[u8] {
-        let (&header, rest) = self.bytes[offset..].split_first().expect("an entry has a header");
-        if header & LONG != LONG {
-            return &rest[..usize::from(header & LONG)];
-        }
-        let (len, rest) = rest.split_first_chunk().expect("a long entry has a length");
-        &rest[..u64::from_le_bytes(*len) as usize]
+    /// The bytes of its entries, or none if they are all removed.
+    fn entries(&self) -> &[u8] {
+        &self.bytes[..if self.live > 0 { self.used } else { 0 }]
+    }
+
+    fn is_mostly_dead(&self) -> bool {
+        !self.bytes.is_empty() && self.used - self.live > self.bytes.len() / 2
     }
 }
 
 impl Arena {
     pub(super) fn new(memory: &Memory) -> Self {
-        Self { pages: list(memory), open: 0, released: None, bytes: 0, memory: memory.clone() }
+        let (pages, memory) = (list(memory), memory.clone());
+        Self { pages, open: 0, released: None, bytes: 0, dead: 0, next_to_empty: 0, memory }
+    }
+
+    pub(super) fn memory(&self) -> &Memory {
+        &self.memory
     }
 
     pub(super) fn memory_bytes(&self) -> usize {
@@ -82,7 +103,7 @@ impl Arena {
     #[inline(always)]
     pub(super) fn text(&self, address: u64) -> &[u8] {
         let (page, offset) = split(address);
-        self.pages[page].text(offset)
+        split_entry(&self.pages[page].bytes[offset..]).0
     }
 
     /// Where an entry starts, for prefetching.
@@ -144,43 +165,95 @@ impl Arena {
         Ok(number)
     }
 
-    /// Marks an entry as removed. Returns its page if that is now worth emptying.
-    pub(super) fn remove(&mut self, address: u64) -> Option<usize> {
-        let (number, offset) = split(address);
+    /// Marks an entry as removed. A closed page goes with its last entry.
+    #[inline(always)]
+    pub(super) fn remove(&mut self, address: u64) {
+        let ((number, offset), size) = (split(address), entry_size(self.text(address).len()));
         let page = &mut self.pages[number];
-        page.live -= entry_size(page.text(offset).len());
         page.bytes[offset] |= REMOVED;
-        (page.live < page.used / 2 + 1).then_some(number)
-    }
-
-    /// Takes no more keys into a page, so that its own can move out.
-    pub(super) fn close(&mut self, number: usize) {
-        if self.open == number {
-            self.open = usize::MAX;
+        page.live -= size;
+        self.dead += size;
+        if page.live == 0 && number != self.open {
+            self.release(number);
         }
     }
 
-    /// Frees a closed page whose entries are all removed.
-    pub(super) fn release(&mut self, number: usize) {
+    /// Whether over half of the bytes are dead. Until then moving keys isn't worth the time:
+    /// many pages will empty on their own.
+    #[inline(always)]
+    pub(super) fn is_mostly_dead(&self) -> bool {
+        self.dead > self.bytes / 2
+    }
+
+    /// Picks a page that is mostly dead, and takes no more keys into it, so that its own can move.
+    pub(super) fn close_a_page(&mut self) -> Option<usize> {
+        let mut numbers = (self.next_to_empty..self.pages.len()).chain(0..self.next_to_empty);
+        let number = numbers.find(|&number| self.pages[number].is_mostly_dead())?;
+        self.next_to_empty = number;
+        if self.open == number {
+            self.open = usize::MAX;
+        }
+        if self.pages[number].live == 0 {
+            self.release(number);
+        }
+        Some(number)
+    }
+
+    #[cold]
+    fn release(&mut self, number: usize) {
         let next = self.released.replace(number).map_or(0, |next| next + 1);
         let vacant = Page { bytes: Buffer::empty(&self.memory), used: next, live: 0 };
-        self.bytes -= std::mem::replace(&mut self.pages[number], vacant).bytes.bytes();
+        let page = std::mem::replace(&mut self.pages[number], vacant);
+        self.bytes -= page.bytes.bytes();
+        self.dead -= page.used;
     }
 
     pub(super) fn page_count(&self) -> usize {
         self.pages.len()
     }
 
-    /// The first key at or after `offset` in a page. Moves `offset` past it.
-    pub(super) fn next_entry(&self, number: usize, offset: &mut usize) -> Option<Entry<'_>> {
-        let page = &self.pages[number];
-        while page.live > 0 && *offset < page.used {
-            let (start, text) = (*offset, page.text(*offset));
-            *offset += entry_size(text.len());
-            if page.bytes[start] & REMOVED == 0 {
-                return Some(Entry { address: (number << OFFSET_BITS | start) as u64, text });
+    /// Whether `other` has the same entries in the page of this number, as a copy does.
+    pub(super) fn shares_page(&self, other: &Arena, number: usize) -> bool {
+        other.pages.get(number).is_some_and(|page| page.entries() == self.pages[number].entries())
+    }
+
+    /// The keys of some pages, in their order of arrival there.
+    pub(super) fn entries(&self, numbers: Range<usize>) -> Entries<'_> {
+        Entries { pages: &self.pages, numbers, rest: &[], end: 0 }
+    }
+}
+
+/// The keys of some pages.
+#[derive(Clone)]
+pub(super) struct Entries<'a> {
+    pages: &'a [Page],
+    /// The pages not yet begun.
+    numbers: Range<usize>,
+    /// What is left of the present one, and the address after that.
+    rest: &'a [u8],
+    end: u64,
+}
+
+impl<'a> Iterator for Entries<'a> {
+    type Item = Entry<'a>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Entry<'a>> {
+        loop {
+            let Some(&header) = self.rest.first() else {
+                let number = self.numbers.next()?;
+                self.rest = self.pages[number].entries();
+                self.end = ((number << OFFSET_BITS) + self.rest.len()) as u64;
+                continue;
+            };
+            // Each length leads to the next, so the processor can't run ahead on its own.
+            prefetch(self.rest.as_ptr().wrapping_add(2048));
+            let address = self.end - self.rest.len() as u64;
+            let text;
+            (text, self.rest) = split_entry(self.rest);
+            if header & REMOVED == 0 {
+                return Some(Entry { address, text });
             }
         }
-        None
     }
 }

@@ -6,6 +6,8 @@ use crate::{AsKey, KeyRows, Stopped};
 
 /// Keys are dealt this many at a time, so that a hand stays in cache.
 const BLOCK: usize = 4096;
+/// Fewer keys than this don't pay for being dealt.
+const FEW: usize = 4;
 
 impl KeySet {
     /// Adds the keys in order, and sets `new[i]` to whether `keys[i]` was new.
@@ -33,6 +35,12 @@ impl KeySet {
         new: &mut [bool],
     ) -> Result<(), Stopped> {
         assert_eq!(keys.len(), new.len(), "one verdict for each key");
+        if keys.len() < FEW {
+            for (done, (key, new)) in keys.iter().zip(new).enumerate() {
+                *new = self.try_insert(key).map_err(|cause| Stopped { done, cause })?;
+            }
+            return Ok(());
+        }
         let (splitter, mut hands) = (self.splitter(), Vec::new());
         for (block, (keys, new)) in keys.chunks(BLOCK).zip(new.chunks_mut(BLOCK)).enumerate() {
             splitter.deal(keys, &mut hands);
@@ -48,6 +56,9 @@ impl KeySet {
     /// If the slices differ in length.
     pub fn contains_many<K: AsKey>(&self, keys: &[K], found: &mut [bool]) {
         assert_eq!(keys.len(), found.len(), "one verdict for each key");
+        if keys.len() < FEW {
+            return keys.iter().zip(found).for_each(|(key, found)| *found = self.contains(key));
+        }
         let (splitter, mut hands) = (self.splitter(), Vec::new());
         for (keys, found) in keys.chunks(BLOCK).zip(found.chunks_mut(BLOCK)) {
             splitter.deal(keys, &mut hands);
@@ -62,12 +73,16 @@ impl KeySet {
     /// If the slices differ in length.
     pub fn remove_many<K: AsKey>(&mut self, keys: &[K], removed: &mut [bool]) {
         assert_eq!(keys.len(), removed.len(), "one verdict for each key");
-        for (keys, removed) in keys.chunks(512).zip(removed.chunks_mut(512)) {
-            // The look-up also brings in the lines that the removals need.
-            self.contains_many(keys, removed);
-            for (key, removed) in keys.iter().zip(removed) {
-                *removed = *removed && self.remove(key);
-            }
+        if keys.len() < FEW {
+            return keys.iter().zip(removed).for_each(|(key, removed)| *removed = self.remove(key));
+        }
+        let (splitter, mut hands) = (self.splitter(), Vec::new());
+        for (keys, removed) in keys.chunks(BLOCK).zip(removed.chunks_mut(BLOCK)) {
+            splitter.deal(keys, &mut hands);
+            let mut verdicts = vec![false; hands[0].ints.len()];
+            self.ints.remove_many(&hands[0].ints, &mut verdicts);
+            scatter(&verdicts, &hands[0].int_rows, removed);
+            self.texts.remove_picks((&hands[0].texts, keys), removed);
         }
     }
 
@@ -94,8 +109,8 @@ impl KeySet {
         scatter(&verdicts[..ints_done], &hand.int_rows, new);
         let end = hand.int_rows.get(ints_done).map_or(keys.rows(), |&row| row as usize);
 
-        let texts = &hand.texts[..hand.texts.partition_point(|pick| pick.row < end)];
-        if let Err(stop) = self.texts.insert_picks(texts, keys, new) {
+        let texts = &hand.texts[..hand.texts.partition_point(|pick| (pick.row as usize) < end)];
+        if let Err(stop) = self.texts.insert_picks((texts, keys), new) {
             // The integers ran ahead. Those after the refused key must not count.
             for (&int, &row) in hand.ints.iter().zip(&hand.int_rows[..ints_done]) {
                 if row as usize > stop.done && new[row as usize] {
@@ -118,7 +133,7 @@ impl KeySet {
         let mut verdicts = vec![false; hand.ints.len()];
         self.ints.contains_many(&hand.ints, &mut verdicts);
         scatter(&verdicts, &hand.int_rows, found);
-        self.texts.contains_picks(&hand.texts, keys, found);
+        self.texts.contains_picks((&hand.texts, keys), found);
     }
 
     fn splitter(&self) -> Splitter {

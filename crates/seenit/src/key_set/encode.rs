@@ -37,8 +37,7 @@ impl Parts for KeySet {
             if out.len() - start >= PART_BYTES {
                 return Ok(Some(FIRST_TEXT + page as u64));
             }
-            let mut offset = 0;
-            while let Some(entry) = arena.next_entry(page, &mut offset) {
+            for entry in arena.entries(page..page + 1) {
                 encoding::put_varint(out, entry.text.len() as u64);
                 out.extend_from_slice(entry.text);
             }

@@ -3,6 +3,7 @@
 mod arena;
 mod batch;
 mod encode;
+mod picks;
 mod select;
 mod shard;
 mod splitter;
@@ -10,8 +11,9 @@ mod text_set;
 
 use std::iter::FusedIterator;
 
+use arena::Entries;
 pub use splitter::{Hand, Splitter};
-use text_set::{TextHasher, TextSet, Texts};
+use text_set::{TextHasher, TextSet};
 
 use crate::cpu::Cpu;
 use crate::exact::{exact_set_basics, granted, in_blocks};
@@ -110,13 +112,16 @@ impl KeySet {
     pub fn remove(&mut self, key: impl AsKey) -> bool {
         key.with_key(|key| match key {
             Key::Int(int) => self.ints.remove(int),
-            Key::Bytes(text) => self.texts.remove(text),
+            Key::Bytes(text) => Cpu::best().run(
+                #[inline(always)]
+                |cpu| self.texts.remove(cpu, self.texts.hasher.hash(text), text),
+            ),
         })
     }
 
     /// Removes every key, and gives the memory back.
     pub fn clear(&mut self) {
-        *self = Self::with_seed_in(self.seed, &self.texts.memory);
+        *self = Self::with_seed_in(self.seed, self.texts.memory());
     }
 
     /// A copy in the same memory.
@@ -132,7 +137,7 @@ impl KeySet {
     pub fn iter(&self) -> KeyIter<'_> {
         KeyIter {
             ints: self.ints.iter(),
-            texts: self.texts.iter(),
+            texts: self.texts.entries(),
             texts_left: self.texts.len as usize,
         }
     }
@@ -173,7 +178,7 @@ impl KeySet {
         };
         self.texts.len <= other.texts.len
             && self.ints.is_subset(&other.ints)
-            && in_blocks(self.texts.iter(), all_found).is_ok()
+            && in_blocks(self.texts.iter_unshared(&other.texts), all_found).is_ok()
     }
 
     /// The keys in both sets, in this set's memory.
@@ -197,7 +202,7 @@ impl KeySet {
     }
 
     fn with_ints(&self, ints: IntSet) -> Self {
-        Self { ints, ..Self::with_seed_in(self.seed, &self.texts.memory) }
+        Self { ints, ..Self::with_seed_in(self.seed, self.texts.memory()) }
     }
 
     /// Adds the text keys of `from` whose presence in `sieve` is `wanted`.
@@ -224,7 +229,7 @@ impl<K: AsKey> Extend<K> for KeySet {
 #[derive(Clone)]
 pub struct KeyIter<'a> {
     ints: IntIter<'a>,
-    texts: Texts<'a>,
+    texts: Entries<'a>,
     texts_left: usize,
 }
 
@@ -235,8 +240,14 @@ impl<'a> Iterator for KeyIter<'a> {
     fn next(&mut self) -> Option<Key<'a>> {
         self.ints.next().map(Key::Int).or_else(|| {
             self.texts_left = self.texts_left.checked_sub(1)?;
-            self.texts.next().map(Key::Bytes)
+            self.texts.next().map(|entry| Key::Bytes(entry.text))
         })
+    }
+
+    #[inline]
+    fn fold<B, F: FnMut(B, Key<'a>) -> B>(self, first: B, add: F) -> B {
+        let texts = self.texts.map(|entry| Key::Bytes(entry.text));
+        self.ints.map(Key::Int).chain(texts).fold(first, add)
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {

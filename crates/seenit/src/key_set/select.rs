@@ -35,11 +35,12 @@ pub(super) fn append(
                 let (chosen, ints, chosen_rows): (u8, [u64; 8], [u32; 8]) = unsafe {
                     let chosen =
                         _mm256_cmpeq_epi32_mask(cast(labels), _mm256_set1_epi32(wanted as i32));
-                    let chosen_rows = _mm256_maskz_compress_epi32(chosen, numbers);
+                    // The zeroing forms would wait for their registers, on AMD's processors.
+                    let chosen_rows = _mm256_mask_compress_epi32(numbers, chosen, numbers);
                     numbers = _mm256_add_epi32(numbers, _mm256_set1_epi32(8));
                     (
                         chosen,
-                        cast(_mm512_maskz_compress_epi64(chosen, cast(ints))),
+                        cast(_mm512_mask_compress_epi64(cast(ints), chosen, cast(ints))),
                         cast(chosen_rows),
                     )
                 };

@@ -34,6 +34,12 @@ fn address_in(slot: u64) -> u64 {
     slot & ((1 << ADDRESS_BITS) - 1)
 }
 
+/// A line is filled from its first slot.
+#[inline(always)]
+fn used_slots(cpu: Cpu, line: &Line) -> usize {
+    (match_high::<ADDRESS_BITS>(cpu, line, 0) | 1 << 8).trailing_zeros() as usize
+}
+
 impl Shard {
     pub(super) fn new(memory: &Memory) -> Self {
         Self { lines: Buffer::empty(memory), len: 0 }
@@ -85,13 +91,28 @@ impl Shard {
                     return Slot::Found(number * 8 + slot);
                 }
             }
-            let empty = match_high::<ADDRESS_BITS>(cpu, line, 0);
-            if empty != 0 {
-                return Slot::Vacant(number * 8 + empty.trailing_zeros() as usize);
+            match used_slots(cpu, line) {
+                8 => number = self.after(number),
+                used => return Slot::Vacant(number * 8 + used),
             }
-            number = self.after(number);
         }
         Slot::Vacant(0)
+    }
+
+    /// Where a key would go, if no slot on its way has its tag and the table has room.
+    #[inline(always)]
+    pub(super) fn sure_vacancy(&self, cpu: Cpu, tag: u64) -> Option<usize> {
+        let mut number = self.home(tag);
+        loop {
+            let line = self.lines.get(number)?;
+            if self.is_full() || match_high::<ADDRESS_BITS>(cpu, line, tag) != 0 {
+                return None;
+            }
+            match used_slots(cpu, line) {
+                8 => number = self.after(number),
+                used => return Some(number * 8 + used),
+            }
+        }
     }
 
     #[inline(always)]
@@ -133,44 +154,71 @@ impl Shard {
     fn resize(&mut self, lines: usize) -> Result<()> {
         let mut resized =
             Shard { lines: Buffer::zeroed(lines, self.lines.memory())?, len: self.len };
-        // Counting aside spares a vector load of a line that was just written, which stalls.
-        let mut used = Buffer::<u8>::zeroed(lines, self.lines.memory())?;
-        for line in self.lines.iter() {
-            for &slot in line.iter().take_while(|&&slot| slot != 0) {
-                let mut number = resized.home(slot >> ADDRESS_BITS);
-                while used[number] == 8 {
-                    number = resized.after(number);
-                }
-                resized.lines[number][usize::from(used[number]) % 8] = slot;
-                used[number] += 1;
-            }
-        }
+        Cpu::best().run(
+            #[inline(always)]
+            |cpu| resized.fill_from(cpu, &self.lines),
+        );
         *self = resized;
         Ok(())
     }
 
-    /// Empties a slot, and moves later keys back so that no search stops short of them.
-    pub(super) fn remove(&mut self, mut hole: usize) {
-        let mask = self.lines.len() * 8 - 1;
-        let mut at = hole;
-        loop {
-            at = (at + 1) & mask;
-            let slot = self.lines.as_flattened()[at];
-            if slot == 0 {
-                break;
+    /// Places the slots of another table in this empty one.
+    #[inline(always)]
+    fn fill_from(&mut self, cpu: Cpu, old: &[Line]) {
+        // Counting aside spares a vector load of a line that was just written, which stalls.
+        let (mut used, mut slots) = (vec![0u8; self.lines.len()], [0; 256]);
+        for old in old.chunks(slots.len() / 8) {
+            // Side by side, the slots need no branch on how many a line has.
+            let mut count = 0;
+            for line in old {
+                slots[count..count + 8].copy_from_slice(line);
+                count += used_slots(cpu, line);
             }
-            let home = self.home(slot >> ADDRESS_BITS) * 8;
-            if at.wrapping_sub(home) & mask >= at.wrapping_sub(hole) & mask {
-                self.lines.as_flattened_mut()[hole] = slot;
-                hole = at;
+            for &slot in &slots[..count] {
+                let mut number = self.home(slot >> ADDRESS_BITS);
+                while used[number] == 8 {
+                    number = self.after(number);
+                }
+                self.lines[number][usize::from(used[number]) % 8] = slot;
+                used[number] += 1;
             }
         }
-        self.lines.as_flattened_mut()[hole] = 0;
+    }
+
+    /// Empties a slot, and moves keys back so that no search stops short of them.
+    #[inline(always)]
+    pub(super) fn remove(&mut self, cpu: Cpu, mut hole: usize) {
+        while let Some(later) = self.passer_of(hole / 8) {
+            let slots = self.lines.as_flattened_mut();
+            slots[hole] = slots[later];
+            hole = later;
+        }
+        let line = &mut self.lines[hole / 8];
+        let last = (used_slots(cpu, line) - 1) % 8;
+        line[hole % 8] = line[last];
+        line[last] = 0;
         self.len -= 1;
         if self.len < self.lines.len() / 2 {
             // Without the memory for a smaller table, the large one serves.
             let _ = self.resize((self.lines.len() / 4).max(1));
         }
+    }
+
+    /// The slot of a key that went past a line because it was full.
+    #[inline(always)]
+    fn passer_of(&self, passed: usize) -> Option<usize> {
+        let (mask, mut number) = (self.lines.len() - 1, passed);
+        while self.lines[number][7] != 0 {
+            number = self.after(number);
+            let distance_from = |line: usize| number.wrapping_sub(line) & mask;
+            let came_past = |&slot: &u64| {
+                slot != 0 && distance_from(self.home(slot >> ADDRESS_BITS)) >= distance_from(passed)
+            };
+            if let Some(slot) = self.lines[number].iter().position(came_past) {
+                return Some(number * 8 + slot);
+            }
+        }
+        None
     }
 
     /// Visits the addresses of about `count` keys with tags from `first` up.

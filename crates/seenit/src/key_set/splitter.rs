@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use super::KeySet;
+use super::picks::Pick;
 use super::select::{self, BLOCK};
-use super::text_set::{Pick, TextHasher};
+use super::text_set::TextHasher;
 use crate::cpu::Cpu;
 use crate::{Key, KeyBatch, KeyRows, Memory, seed};
 
@@ -36,7 +37,7 @@ impl Hand {
     /// The rows of the batch that this hand holds, in order, each with the key as the part holds it.
     pub fn keys<'a>(&self, batch: &'a KeyBatch) -> impl Iterator<Item = (usize, Key<'a>)> {
         let mut ints = self.int_rows.iter().map(|&row| row as usize).zip(&self.ints).peekable();
-        let mut texts = self.texts.iter().map(|pick| pick.row).peekable();
+        let mut texts = self.texts.iter().map(|pick| pick.row as usize).peekable();
         std::iter::from_fn(move || {
             match ints.next_if(|(row, _)| texts.peek().is_none_or(|text| row < text)) {
                 Some((row, &int)) => Some((row, Key::Int(int))),
@@ -48,7 +49,10 @@ impl Hand {
     /// The rows of the batch that this hand holds: those of its integers, then the others.
     #[inline]
     pub fn rows(&self) -> impl Iterator<Item = usize> {
-        self.int_rows.iter().map(|&row| row as usize).chain(self.texts.iter().map(|pick| pick.row))
+        self.int_rows
+            .iter()
+            .map(|&row| row as usize)
+            .chain(self.texts.iter().map(|pick| pick.row as usize))
     }
 
     /// Replaces this hand with the keys of `from` whose rows are `wanted`.
@@ -64,13 +68,17 @@ impl Hand {
         }
         keep(&mut self.ints, &from.ints, |at| wanted(from.int_rows[at] as usize));
         keep(&mut self.int_rows, &from.int_rows, |at| wanted(from.int_rows[at] as usize));
-        keep(&mut self.texts, &from.texts, |at| wanted(from.texts[at].row));
+        keep(&mut self.texts, &from.texts, |at| wanted(from.texts[at].row as usize));
         self.seed = from.seed;
     }
 
-    /// Leaves out each text that equals the one before it, since that can't be new.
+    /// If most texts equal the one before them, leaves those out, since they can't be new.
     pub fn skip_runs(&mut self, batch: &KeyBatch) {
-        self.texts.dedup_by(|a, b| a.hash == b.hash && batch.key(a.row) == batch.key(b.row));
+        let repeats = self.texts.array_windows().filter(|[a, b]| a.hash == b.hash).count();
+        if repeats > self.texts.len() / 2 {
+            let key = |pick: &Pick| batch.key(pick.row as usize);
+            self.texts.dedup_by(|a, b| a.hash == b.hash && key(a) == key(b));
+        }
     }
 
     /// Whether no key of the batch fell to this part.
@@ -177,7 +185,7 @@ impl Splitter {
                     }
                     Key::Bytes(text) => {
                         let hash = self.hasher.hash(text);
-                        hands[self.part_of_hash(hash)].texts.push(Pick { hash, row });
+                        hands[self.part_of_hash(hash)].texts.push(Pick::new(hash, row, text));
                     }
                 },
             );

@@ -2,12 +2,12 @@
 
 use rapidhash::v3::{RapidSecrets, rapidhash_v3_micro_inline};
 
-use super::arena::Arena;
+use super::arena::{Arena, Entries};
 use super::shard::{Shard, Slot, TAG_BITS, tag_of};
 use crate::cpu::{Cpu, prefetch};
 use crate::line::same_text;
 use crate::memory::{List, list, list_bytes, reserve};
-use crate::{Key, KeyRows, Memory, Result, Stopped};
+use crate::{Memory, Result};
 
 /// A set of any size has this many tables, so that growing one is a short step.
 const SHARDS: usize = 1024;
@@ -15,7 +15,7 @@ const SHARDS: usize = 1024;
 const FEW_KEYS: u64 = 12_000;
 const FEW_BYTES: usize = 4 << 20;
 /// Keys in a pass of a batch: enough to keep memory busy, and few enough to stay in cache.
-const PASS: usize = 256;
+pub(super) const PASS: usize = 256;
 
 /// Hashes text under a secret seed.
 #[derive(Clone, Copy)]
@@ -33,13 +33,6 @@ impl TextHasher {
     }
 }
 
-/// A text key of a batch: its hash, and its place among the batch's keys.
-#[derive(Clone, Copy)]
-pub(crate) struct Pick {
-    pub(crate) hash: u64,
-    pub(crate) row: usize,
-}
-
 pub(super) struct TextSet {
     /// None, one or [`SHARDS`].
     shards: List<Shard>,
@@ -49,7 +42,6 @@ pub(super) struct TextSet {
     /// The `len` from which another table may grow. The tables fill at one pace, and without a
     /// pause between them one small batch could pay for the growth of several.
     next_growth: u64,
-    pub(super) memory: Memory,
 }
 
 #[inline(always)]
@@ -57,28 +49,13 @@ fn shard_of(hash: u64, shards: usize) -> usize {
     (hash >> 30) as usize & shards.wrapping_sub(1)
 }
 
-#[inline(always)]
-fn with_text<K: KeyRows + ?Sized, R>(keys: &K, row: usize, read: impl FnOnce(&[u8]) -> R) -> R {
-    keys.with_row(
-        row,
-        #[inline(always)]
-        |key| match key {
-            Key::Bytes(text) => read(text),
-            Key::Int(_) => unreachable!("integers are dealt to the integer set"),
-        },
-    )
-}
-
 impl TextSet {
     pub(super) fn new(hasher: TextHasher, memory: &Memory) -> Self {
-        Self {
-            shards: list(memory),
-            arena: Arena::new(memory),
-            hasher,
-            len: 0,
-            next_growth: 0,
-            memory: memory.clone(),
-        }
+        Self { shards: list(memory), arena: Arena::new(memory), hasher, len: 0, next_growth: 0 }
+    }
+
+    pub(super) fn memory(&self) -> &Memory {
+        self.arena.memory()
     }
 
     pub(super) fn memory_bytes(&self) -> usize {
@@ -90,7 +67,7 @@ impl TextSet {
         let mut copy = Self {
             arena: self.arena.try_clone()?,
             len: self.len,
-            ..Self::new(self.hasher, &self.memory)
+            ..Self::new(self.hasher, self.memory())
         };
         reserve(&mut copy.shards, self.shards.len())?;
         for shard in &self.shards {
@@ -100,7 +77,7 @@ impl TextSet {
     }
 
     #[inline(always)]
-    fn shard(&self, hash: u64) -> Option<&Shard> {
+    pub(super) fn shard(&self, hash: u64) -> Option<&Shard> {
         self.shards.get(shard_of(hash, self.shards.len()))
     }
 
@@ -138,6 +115,28 @@ impl TextSet {
         }
     }
 
+    /// The same for a key that is probably new, with less code on that path.
+    #[inline(always)]
+    pub(super) fn insert_likely_new(&mut self, cpu: Cpu, hash: u64, text: &[u8]) -> Result<bool> {
+        let index = shard_of(hash, self.shards.len());
+        if let Some(shard) = self.shards.get_mut(index)
+            && let Some(slot) = shard.sure_vacancy(cpu, tag_of(hash))
+        {
+            shard.set(slot, tag_of(hash), self.arena.push(cpu, text)?);
+            self.len += 1;
+            return Ok(true);
+        }
+        self.insert_out_of_line(cpu, hash, text)
+    }
+
+    #[inline(never)]
+    fn insert_out_of_line(&mut self, cpu: Cpu, hash: u64, text: &[u8]) -> Result<bool> {
+        cpu.run(
+            #[inline(always)]
+            |cpu| self.insert(cpu, hash, text),
+        )
+    }
+
     #[cold]
     fn grow(&mut self, index: usize) -> Result<()> {
         let few = self.len < FEW_KEYS && self.arena.memory_bytes() < FEW_BYTES;
@@ -150,45 +149,45 @@ impl TextSet {
                 return self.shards[index].grow();
             }
         };
-        let mut shards = list(&self.memory);
+        let mut shards = list(self.memory());
         reserve(&mut shards, count)?;
-        shards.resize_with(count, || Shard::new(&self.memory));
-        for page in 0..self.arena.page_count() {
-            let mut offset = 0;
-            while let Some(entry) = self.arena.next_entry(page, &mut offset) {
-                let hash = self.hasher.hash(entry.text);
-                shards[shard_of(hash, count)].append(tag_of(hash), entry.address)?;
-            }
+        shards.resize_with(count, || Shard::new(self.memory()));
+        for entry in self.entries() {
+            let hash = self.hasher.hash(entry.text);
+            shards[shard_of(hash, count)].append(tag_of(hash), entry.address)?;
         }
         self.shards = shards;
         Ok(())
     }
 
-    pub(super) fn remove(&mut self, text: &[u8]) -> bool {
-        let hash = self.hasher.hash(text);
-        let Slot::Found(slot) = self.search(Cpu::PLAIN, hash, text) else { return false };
+    #[inline(always)]
+    pub(super) fn remove(&mut self, cpu: Cpu, hash: u64, text: &[u8]) -> bool {
+        let Slot::Found(slot) = self.search(cpu, hash, text) else { return false };
         let index = shard_of(hash, self.shards.len());
-        let address = self.shards[index].address(slot);
-        self.shards[index].remove(slot);
+        self.arena.remove(self.shards[index].address(slot));
+        self.shards[index].remove(cpu, slot);
         self.len -= 1;
-        if let Some(page) = self.arena.remove(address) {
-            // Without the memory to move its keys, the page stays until the next removal.
-            let _ = self.empty_page(page);
+        if self.len == 0 || self.arena.is_mostly_dead() {
+            // Without the memory to move keys, their page stays until the next removal.
+            let _ = self.give_back();
         }
         true
     }
 
-    /// Moves the remaining keys out of a page, and frees it.
-    fn empty_page(&mut self, page: usize) -> Result<()> {
-        self.arena.close(page);
-        let (mut offset, mut text, mut moves) = (0, Vec::new(), Vec::new());
-        while let Some(entry) = self.arena.next_entry(page, &mut offset) {
-            moves.push(Pick { hash: self.hasher.hash(entry.text), row: entry.address as usize });
+    /// Frees a page by moving its remaining keys out, or everything once no key is left.
+    #[cold]
+    fn give_back(&mut self) -> Result<()> {
+        if self.len == 0 {
+            *self = Self::new(self.hasher, self.memory());
         }
+        let Some(page) = self.arena.close_a_page() else { return Ok(()) };
+        let entries = self.arena.entries(page..page + 1);
+        let moves =
+            Vec::from_iter(entries.map(|entry| (self.hasher.hash(entry.text), entry.address)));
+        let mut text = Vec::new();
         for moves in moves.chunks(PASS) {
-            self.prefetch_lines(moves);
-            for &Pick { hash, row } in moves {
-                let old = row as u64;
+            self.prefetch_lines(moves.iter().map(|&(hash, _)| hash));
+            for &(hash, old) in moves {
                 self.arena.text(old).clone_into(&mut text);
                 let new = self.arena.push(Cpu::PLAIN, &text)?;
                 let index = shard_of(hash, self.shards.len());
@@ -202,119 +201,35 @@ impl TextSet {
                 self.arena.remove(old);
             }
         }
-        self.arena.release(page);
         Ok(())
     }
 
-    /// Finds which of a pass's keys are the likeliest candidate in their home line, as most seen
-    /// keys are. Each loop starts the loads for the next, and seen and new keys branch alike.
+    /// Starts loading the home lines of up to [`PASS`] hashes.
     #[inline(always)]
-    fn glance<K: KeyRows + ?Sized>(
-        &self,
-        cpu: Cpu,
-        picks: &[Pick],
-        next: &[Pick],
-        keys: &K,
-    ) -> [bool; PASS] {
-        let (mut candidates, mut count) = ([(0, 0); PASS], 0);
-        for (i, pick) in picks.iter().enumerate() {
-            let Some(shard) = self.shard(pick.hash) else { break };
-            let (address, exists) = shard.candidate(cpu, tag_of(pick.hash));
-            candidates[count % PASS] = (i, address);
-            count += usize::from(exists);
-        }
-        let mut entries = [(std::ptr::null(), 0); PASS];
-        for (entry, &(i, address)) in entries.iter_mut().zip(&candidates[..count]) {
-            *entry = (self.arena.pointer(address), with_text(keys, picks[i].row, <[u8]>::len));
-        }
-        for &(entry, len) in &entries[..count] {
-            prefetch(entry);
-            // A masked load waits for every line that its vector covers, however short the key.
-            prefetch(entry.wrapping_add(64));
-            prefetch(entry.wrapping_add(len.min(128)));
-        }
-        self.prefetch_lines(next);
-        let mut found = [false; PASS];
-        for &(i, address) in &candidates[..count] {
-            found[i] = with_text(
-                keys,
-                picks[i].row,
-                #[inline(always)]
-                |text| same_text(cpu, self.arena.text(address), text),
-            );
-        }
-        found
-    }
-
-    #[inline(always)]
-    fn prefetch_lines(&self, picks: &[Pick]) {
-        let mut lines = [std::ptr::null(); PASS];
-        for (line, pick) in lines.iter_mut().zip(picks) {
-            let Some(shard) = self.shard(pick.hash) else { return };
-            *line = shard.home_pointer(tag_of(pick.hash));
+    pub(super) fn prefetch_lines(&self, hashes: impl ExactSizeIterator<Item = u64>) {
+        let (mut lines, count) = ([std::ptr::null(); PASS], hashes.len());
+        for (line, hash) in lines.iter_mut().zip(hashes) {
+            let Some(shard) = self.shard(hash) else { return };
+            *line = shard.home_pointer(tag_of(hash));
         }
         // Page walks overlap only if the prefetches stand close together.
-        lines[..picks.len()].iter().for_each(|&line| prefetch(line));
+        lines[..count].iter().for_each(|&line| prefetch(line));
     }
 
-    /// Inserts the picked keys, and sets their rows of `new`. A stop is counted in rows.
-    pub(super) fn insert_picks<K: KeyRows + ?Sized>(
-        &mut self,
-        picks: &[Pick],
-        keys: &K,
-        new: &mut [bool],
-    ) -> Result<(), Stopped> {
-        self.prefetch_lines(&picks[..picks.len().min(PASS)]);
-        Cpu::best().run(
-            #[inline(always)]
-            |cpu| {
-                for (picks, next) in passes(picks) {
-                    let (rest, count) =
-                        others(picks, self.glance(cpu, picks, next, keys), new, false);
-                    for &Pick { hash, row } in &rest[..count] {
-                        let inserted = with_text(
-                            keys,
-                            row,
-                            #[inline(always)]
-                            |text| self.insert(cpu, hash, text),
-                        );
-                        new[row] = inserted.map_err(|cause| Stopped { done: row, cause })?;
-                    }
-                }
-                Ok(())
-            },
-        )
+    /// The keys with their addresses, page by page.
+    pub(super) fn entries(&self) -> Entries<'_> {
+        self.arena.entries(0..self.arena.page_count())
     }
 
-    /// Looks up the picked keys, and sets their rows of `found`.
-    pub(super) fn contains_picks<K: KeyRows + ?Sized>(
-        &self,
-        picks: &[Pick],
-        keys: &K,
-        found: &mut [bool],
-    ) {
-        self.prefetch_lines(&picks[..picks.len().min(PASS)]);
-        Cpu::best().run(
-            #[inline(always)]
-            |cpu| {
-                for (picks, next) in passes(picks) {
-                    let (rest, count) =
-                        others(picks, self.glance(cpu, picks, next, keys), found, true);
-                    for &Pick { hash, row } in &rest[..count] {
-                        found[row] = with_text(
-                            keys,
-                            row,
-                            #[inline(always)]
-                            |text| self.contains(cpu, hash, text),
-                        );
-                    }
-                }
-            },
-        );
+    pub(super) fn iter(&self) -> impl Iterator<Item = &[u8]> {
+        self.entries().map(|entry| entry.text)
     }
 
-    pub(super) fn iter(&self) -> Texts<'_> {
-        Texts { arena: &self.arena, page: 0, offset: 0 }
+    /// The keys, without those that `other` is seen to have at a glance.
+    pub(super) fn iter_unshared<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a [u8]> {
+        let pages = 0..self.arena.page_count();
+        let pages = pages.filter(|&page| !self.arena.shares_page(&other.arena, page));
+        pages.flat_map(|page| self.arena.entries(page..page + 1)).map(|entry| entry.text)
     }
 
     /// Visits about `count` keys from `position`, a shard's number above a tag, and returns the
@@ -340,50 +255,5 @@ impl TextSet {
             addresses.iter().for_each(|&address| visit(self.arena.text(address)));
         }
         Some((index << TAG_BITS) + end).filter(|next| next >> TAG_BITS < SHARDS as u64)
-    }
-}
-
-/// Each pass of a batch, with the next.
-#[inline(always)]
-fn passes(picks: &[Pick]) -> impl Iterator<Item = (&[Pick], &[Pick])> {
-    picks.chunks(PASS).zip(picks.chunks(PASS).skip(1).chain([&[][..]]))
-}
-
-/// Gives every pick the verdict of a found key, and lists those that have yet to be found.
-#[inline(always)]
-fn others(
-    picks: &[Pick],
-    found: [bool; PASS],
-    verdicts: &mut [bool],
-    if_found: bool,
-) -> ([Pick; PASS], usize) {
-    let (mut rest, mut count) = ([Pick { hash: 0, row: 0 }; PASS], 0);
-    for (&pick, found) in picks.iter().zip(found) {
-        verdicts[pick.row] = if_found;
-        rest[count % PASS] = pick;
-        count += usize::from(!found);
-    }
-    (rest, count)
-}
-
-/// The text keys, page by page.
-#[derive(Clone)]
-pub(super) struct Texts<'a> {
-    arena: &'a Arena,
-    page: usize,
-    offset: usize,
-}
-
-impl<'a> Iterator for Texts<'a> {
-    type Item = &'a [u8];
-
-    fn next(&mut self) -> Option<&'a [u8]> {
-        while self.page < self.arena.page_count() {
-            if let Some(entry) = self.arena.next_entry(self.page, &mut self.offset) {
-                return Some(entry.text);
-            }
-            (self.page, self.offset) = (self.page + 1, 0);
-        }
-        None
     }
 }

@@ -53,6 +53,13 @@ impl<T: Pod> Buffer<T> {
         &self.memory
     }
 
+    /// Where an item is, if there is one. Whoever holds the buffer mutably may write there.
+    #[inline(always)]
+    pub(crate) fn pointer(&self, at: usize) -> Option<NonNull<T>> {
+        // SAFETY: the item is within the block.
+        (at < self.len).then(|| unsafe { self.start.add(at) })
+    }
+
     /// The bytes taken from that memory.
     pub fn bytes(&self) -> usize {
         (self.len * size_of::<T>()).next_multiple_of(LINE)

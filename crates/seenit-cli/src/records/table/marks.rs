@@ -6,9 +6,10 @@
 use std::ops::Range;
 
 use memchr::{memchr, memchr2, memrchr};
+use seenit::bits::list_ones;
 use seenit::cpu::Cpu;
 
-use crate::records::line_ends::{list_ends, positions};
+use crate::records::line_ends::positions;
 
 /// How a table is written.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -252,7 +253,7 @@ impl Marks {
                         if ends.len() < rows + 64 {
                             ends.resize(rows + 4096, 0);
                         }
-                        list_ends(cpu, block.ends, base as u32, &mut ends[rows..rows + 64]);
+                        list_ones(cpu, block.ends, base as u32 + 1, &mut ends[rows..]);
                         rows += block.ends.count_ones() as usize;
                         lines += u64::from(block.breaks.count_ones());
                         inner_quotes |= block.inner_quotes;
