@@ -14,6 +14,8 @@ pub type Stream = Box<dyn Read + Send>;
 pub const FIRST_READ: usize = 16 << 10;
 /// The size of the buffer between a file and its decompressor or decoder.
 const BUFFER: usize = 128 << 10;
+/// Inflating starts each block slowly, until its window lies within it, so those are larger.
+const GZIP_BLOCK: usize = 3 * BUFFER;
 
 /// What the first bytes of a stream reveal.
 #[derive(Clone, Copy)]
@@ -66,7 +68,7 @@ pub struct Unpacking {
 impl Unpacking {
     /// The memory that an input needs if it starts like this, or whatever it starts like.
     pub fn memory_for(self, start: Option<[u8; 4]>) -> usize {
-        let buffers = (ReadAhead::BLOCKS + 8) * BUFFER;
+        let buffers = ReadAhead::BLOCKS * GZIP_BLOCK + 8 * BUFFER;
         match start.map(|start| signature_of(&start)) {
             None | Some(Some(Signature::Zstd)) => self.zstd_window + buffers,
             Some(Some(Signature::Gzip)) => buffers,
@@ -79,12 +81,13 @@ impl Unpacking {
         let buffered = |source| BufReader::with_capacity(BUFFER, source);
         let (signature, text) = match sniff(source)? {
             (Some(Signature::Gzip), source) => {
-                sniff(ReadAhead::start(Inflating("gzip", MultiGzDecoder::new(buffered(source))))?)?
+                let decoder = MultiGzDecoder::new(buffered(source));
+                sniff(ReadAhead::start(Inflating("gzip", decoder), GZIP_BLOCK)?)?
             }
             (Some(Signature::Zstd), source) => {
                 let mut decoder = zstd::Decoder::with_buffer(buffered(source))?;
                 decoder.window_log_max(self.zstd_window.ilog2())?;
-                sniff(ReadAhead::start(Inflating("zstd", decoder))?)?
+                sniff(ReadAhead::start(Inflating("zstd", decoder), BUFFER)?)?
             }
             plain => plain,
         };
@@ -167,14 +170,14 @@ struct ReadAhead {
 }
 
 impl ReadAhead {
-    const BLOCKS: usize = 8;
+    const BLOCKS: usize = 6;
 
-    fn start(mut source: impl Read + Send + 'static) -> io::Result<Stream> {
+    fn start(mut source: impl Read + Send + 'static, block_bytes: usize) -> io::Result<Stream> {
         let ((fill, filled), (spent, free)) = (mpsc::channel(), mpsc::channel::<Vec<u8>>());
         // It ends when the reader is dropped, and with it `spent`.
         thread::Builder::new().spawn(move || {
-            for mut block in std::iter::repeat_n(Vec::new(), Self::BLOCKS - 1).chain(free) {
-                block.resize(BUFFER, 0);
+            let fresh = (0..Self::BLOCKS).map(|_| vec![0; block_bytes]);
+            for mut block in fresh.chain(free) {
                 let read = read_some(&mut source, &mut block);
                 if !matches!(read, Ok(1..)) {
                     // The next input's window must not come on top of this one.
@@ -192,7 +195,10 @@ impl Read for ReadAhead {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.unread.is_empty() && !self.ended {
             let (block, len) = self.filled.recv().map_err(io::Error::other)??;
-            let _ = self.spent.send(std::mem::replace(&mut self.block, block));
+            let spent = std::mem::replace(&mut self.block, block);
+            if !spent.is_empty() {
+                let _ = self.spent.send(spent);
+            }
             (self.unread, self.ended) = (0..len, len == 0);
         }
         let len = (&self.block[self.unread.clone()]).read(buffer)?;
