@@ -1,9 +1,8 @@
 //! A server on loopback, and pipelines timed by its CPU clock.
 
 use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
 use std::thread;
 use std::time::Duration;
 
@@ -16,44 +15,16 @@ const END: &[u8] = b"PING\r\n";
 const END_REPLY: &[u8] = b"+PONG\r\n";
 
 pub struct Server {
-    process: Child,
     stream: TcpStream,
-    _folder: tempfile::TempDir,
+    _process: seenit_test_servers::Server,
 }
 
 impl Server {
     pub fn start(program: &Path, module: Option<&Path>) -> Result<Self> {
-        let folder = tempfile::tempdir()?;
-        let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
-        let mut command = Command::new(program);
-        command.args([
-            "--bind",
-            "127.0.0.1",
-            "--port",
-            &address.port().to_string(),
-            "--save",
-            "",
-            "--dir",
-        ]);
-        command.arg(folder.path()).stdout(Stdio::null());
-        if let Some(module) = module {
-            let path = module
-                .canonicalize()
-                .with_context(|| format!("no module at {}", module.display()))?;
-            command.arg("--loadmodule").arg(path);
-        }
-        let mut process =
-            command.spawn().with_context(|| format!("can't run {}", program.display()))?;
-        loop {
-            if let Ok(stream) = TcpStream::connect(address) {
-                stream.set_nodelay(true)?;
-                return Ok(Self { process, stream, _folder: folder });
-            }
-            if process.try_wait()?.is_some() {
-                bail!("{command:?} did not start");
-            }
-            thread::sleep(Duration::from_millis(10));
-        }
+        let process = seenit_test_servers::Server::start_program(program, module);
+        let stream = TcpStream::connect(("127.0.0.1", process.port))?;
+        stream.set_nodelay(true)?;
+        Ok(Self { stream, _process: process })
     }
 
     /// Sends commands, and returns their replies unparsed. They must be text, and none an error.
@@ -120,12 +91,6 @@ impl Server {
         let start = clock()?;
         let replies = self.pipe(commands)?;
         Ok((clock()? - start, replies))
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        let _ = self.process.kill().and_then(|()| self.process.wait());
     }
 }
 

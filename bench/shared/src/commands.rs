@@ -2,12 +2,14 @@
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
+use std::slice;
 
 use anyhow::{Context, Result, ensure};
 use seenit_bench::measure::show;
 use seenit_test_servers::{Module, Server};
 
 use crate::Track;
+use crate::races::{CPU_SECONDS, total};
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Store {
@@ -51,8 +53,14 @@ pub fn time_each(track: &Track, store: Store) -> Result<()> {
     ];
     println!("{keys} {:?} in {store:?}", track.input.kind);
     let len = |path: &_| fs::metadata(path).map(|found| found.len());
-    for (name, words, prints) in jobs {
-        let usage = track.seenit(&words)?;
+    let only = &track.cli.only;
+    let server_seconds = || total(slice::from_ref(&server), CPU_SECONDS);
+    for (number, (name, words, prints)) in jobs.into_iter().enumerate() {
+        if number > 0 && !only.is_empty() && !only.iter().any(|part| name.contains(part)) {
+            continue;
+        }
+        let before = server_seconds();
+        let (usage, theirs) = (track.seenit(&words)?, server_seconds() - before);
         let is_right = match prints {
             Prints::Nothing => len(&track.output())? == 0,
             Prints::Input => track.check_output().is_ok(),
@@ -60,7 +68,11 @@ pub fn time_each(track: &Track, store: Store) -> Result<()> {
             Prints::Text(text) => fs::read_to_string(track.output())?.contains(&text),
         };
         ensure!(is_right, "{name}: wrong output");
-        println!("  {name:26}{}, {:.2} s of CPU", show(usage), usage.cpu_seconds);
+        println!(
+            "  {name:26}{}, {:.2} s of CPU, {theirs:.2} s in the server",
+            show(usage),
+            usage.cpu_seconds
+        );
     }
     Ok(())
 }

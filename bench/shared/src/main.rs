@@ -1,15 +1,15 @@
 //! Holds shared sets to their targets, on servers that it starts. Answers are compared.
 //!
-//! Run it through `bench/shared/run`. `SEENIT_TEST_SERVERS` names the server. `redis-cli`, and a
+//! Run it as `bench/run shared`. `SEENIT_TEST_SERVERS` names the server. `redis-cli`, and a
 //! `python3` with redis-py and hiredis, must be on `PATH`.
 
 mod commands;
 mod races;
 
 use std::fs::{self, File};
-use std::io::{BufWriter, Write};
+use std::io::{BufRead, BufReader, BufWriter, Write};
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
@@ -22,9 +22,15 @@ struct Cli {
     /// Run just these races
     #[arg(value_enum)]
     races: Vec<Race>,
-    /// The lines of input, of which a fifth are repeats
-    #[arg(long, default_value_t = 10_000_000)]
+    /// The lines of input
+    #[arg(long, default_value = "1e7", value_parser = seenit_bench::count)]
     lines: u64,
+    /// How many of them differ, except for `commands` [default: four fifths]
+    #[arg(long, value_parser = seenit_bench::count)]
+    distinct: Option<u64>,
+    /// Give seenit its input through a pipe
+    #[arg(long)]
+    piped: bool,
     #[arg(long, value_delimiter = ',', default_value = "phones,urls")]
     kinds: Vec<Kind>,
     #[arg(long, default_value_t = 3)]
@@ -35,6 +41,9 @@ struct Cli {
     /// For `commands`
     #[arg(long, value_delimiter = ',', default_value = "module,plain")]
     stores: Vec<commands::Store>,
+    /// For `commands`: only those whose name has one of these. The first always runs
+    #[arg(long, value_delimiter = ',')]
+    only: Vec<String>,
     /// Where inputs are kept from one run to the next
     #[arg(long, default_value = "target/bench-shared")]
     data: PathBuf,
@@ -79,7 +88,7 @@ fn main() -> Result<()> {
             (Race::Cluster, races::cluster),
         ];
         for (_, run) in races.into_iter().filter(|&(race, _)| wanted(race)) {
-            run(&track(cli.lines - cli.lines / 5)?)?;
+            run(&track(cli.distinct.unwrap_or(cli.lines - cli.lines / 5))?)?;
         }
         for &store in cli.stores.iter().filter(|_| wanted(Race::Commands)) {
             commands::time_each(&track(cli.lines)?, store)?;
@@ -128,7 +137,8 @@ impl<'a> Track<'a> {
 
     fn time(&self, command: &mut Command) -> Result<Usage> {
         command.stdout(File::create(self.output())?).current_dir(&self.folder);
-        let bytes = (self.input.lines * 64).min(1 << 30).to_string();
+        // For the set and the output.
+        let bytes = (2 * self.path.metadata()?.len() + 16 * self.input.lines).to_string();
         Command::new(std::env::current_exe()?).args(["--warm", &bytes]).status()?;
         let started = Instant::now();
         finish(command.spawn()?, started).with_context(|| format!("{command:?}"))
@@ -137,22 +147,39 @@ impl<'a> Track<'a> {
     /// Times `seenit` with these words, in which `INPUT` stands for the input.
     fn seenit(&self, words: &str) -> Result<Usage> {
         let mut command = Command::new(seenit_bench::binary()?);
+        let input = if self.cli.piped { Path::new("-") } else { &self.path };
         command.args(
             words
                 .split_whitespace()
-                .map(|word| if word == "INPUT" { &self.path } else { Path::new(word) }),
+                .map(|word| if word == "INPUT" { input } else { Path::new(word) }),
         );
-        self.time(command.env("XDG_STATE_HOME", self.cli.data.canonicalize()?))
+        command.env("XDG_STATE_HOME", self.cli.data.canonicalize()?);
+        if !(self.cli.piped && words.contains("INPUT")) {
+            return self.time(&mut command);
+        }
+        let mut cat = Command::new("cat").arg(&self.path).stdout(Stdio::piped()).spawn()?;
+        let usage = self.time(command.stdin(cat.stdout.take().context("cat has no output")?));
+        drop(command);
+        cat.wait()?;
+        usage
+    }
+
+    /// The first line of each key.
+    fn expected(&self) -> Result<PathBuf> {
+        if self.input.distinct == self.input.lines && self.input.kind != Kind::Zipf {
+            return Ok(self.path.clone());
+        }
+        self.cached("expected", |out| Ok(self.input.write_first_occurrences(out)?))
+    }
+
+    fn distinct_keys(&self) -> Result<u64> {
+        Ok(BufReader::new(File::open(self.expected()?)?).split(b'\n').count() as u64)
     }
 
     /// Checks that the last run printed the first line of each key.
     fn check_output(&self) -> Result<()> {
-        let expected =
-            self.cached("expected", |out| Ok(self.input.write_first_occurrences(out)?))?;
-        ensure!(
-            Command::new("cmp").arg(expected).arg(self.output()).status()?.success(),
-            "wrong output"
-        );
+        let compared = Command::new("cmp").arg(self.expected()?).arg(self.output()).status()?;
+        ensure!(compared.success(), "wrong output");
         Ok(())
     }
 }

@@ -13,6 +13,8 @@ use crate::Track;
 /// `redis-cli --pipe` gets whichever of these numbers of keys in a command suits it best.
 const BATCHES: [usize; 3] = [100, 1000, 10_000];
 
+pub const CPU_SECONDS: &[&str] = &["used_cpu_user", "used_cpu_sys"];
+
 fn dedup(track: &Track, server: &Server, flags: &str) -> Result<Usage> {
     let usage = track.seenit(&format!("dedup --set {} {flags} INPUT", server.address("set")))?;
     track.check_output().map(|()| usage)
@@ -30,6 +32,7 @@ fn write_commands(track: &Track, batch: usize, out: &mut dyn Write) -> Result<()
 
 pub fn pipe(track: &Track) -> Result<()> {
     let (mut ours, mut theirs) = (Vec::new(), BATCHES.map(|_| Vec::new()));
+    let keys = track.distinct_keys()?;
     for _ in 0..track.cli.rounds {
         ours.push(dedup(track, &Server::start(Module::Loaded), "")?);
         for (batch, runs) in BATCHES.into_iter().zip(&mut theirs) {
@@ -39,7 +42,7 @@ pub fn pipe(track: &Track) -> Result<()> {
             let mut cli = Command::new("redis-cli");
             cli.args(["-h", "127.0.0.1", "-p", &server.port.to_string(), "--pipe"]);
             runs.push(track.time(cli.stdin(File::open(commands)?))?);
-            ensure!(server.ask::<u64>("SEEN.CARD set") == track.input.distinct, "keys are missing");
+            ensure!(server.ask::<u64>("SEEN.CARD set") == keys, "keys are missing");
         }
     }
     let best = theirs.map(|runs| median(runs).seconds).into_iter().fold(f64::MAX, f64::min);
@@ -70,17 +73,14 @@ pub fn python(track: &Track) -> Result<()> {
     Ok(())
 }
 
-fn total(servers: &[Server], fields: &[&str]) -> f64 {
+pub fn total(servers: &[Server], fields: &[&str]) -> f64 {
     let each = servers.iter().flat_map(|server| fields.iter().map(|field| server.info(field)));
     each.map(|value| value.parse::<f64>().unwrap_or(f64::NAN)).sum()
 }
 
 /// The servers' CPU nanoseconds for each line, and their bytes for each key.
 fn cost(track: &Track, servers: &[Server], flags: &str) -> Result<[f64; 2]> {
-    let gauges = || {
-        [&["used_cpu_user", "used_cpu_sys"][..], &["used_memory"]]
-            .map(|fields| total(servers, fields))
-    };
+    let gauges = || [CPU_SECONDS, &["used_memory"]].map(|fields| total(servers, fields));
     let before = gauges();
     dedup(track, &servers[0], flags)?;
     let [seconds, bytes] = gauges();

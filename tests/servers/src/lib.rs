@@ -22,8 +22,7 @@ const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 /// Generous, so that a busy machine fails no test. Nothing waits this long when all is well.
 const PATIENCE: Duration = Duration::from_secs(90);
 
-/// The server's program.
-pub static PROGRAM: LazyLock<String> = LazyLock::new(|| {
+static PROGRAM: LazyLock<String> = LazyLock::new(|| {
     let programs = env::var("SEENIT_TEST_SERVERS")
         .unwrap_or_else(|_| output_of(&mut Command::new(format!("{ROOT}/scripts/get-servers"))));
     programs.lines().next().expect("a server is named").into()
@@ -67,6 +66,16 @@ pub enum Module {
     Absent,
 }
 
+impl Module {
+    fn path(self) -> Option<&'static Path> {
+        (self == Module::Loaded).then(|| MODULE.as_path())
+    }
+}
+
+fn new_folder() -> TempDir {
+    tempfile::tempdir().expect("there is a temporary folder")
+}
+
 /// A running server, which is killed when this is dropped.
 pub struct Server {
     /// Its plain port. A cluster's bus, or TLS, is on the next.
@@ -83,13 +92,21 @@ impl Server {
 
     /// Starts a server with more options, in which `NEXT_PORT` stands for the port after its own.
     pub fn start_with(module: Module, options: &str) -> Self {
-        Self::start_in(tempfile::tempdir().expect("there is a temporary folder"), module, options)
+        Self::start_in(new_folder(), Path::new(&*PROGRAM), module.path(), options)
+    }
+
+    /// Starts another server than the usual one, with any module or none.
+    pub fn start_program(program: &Path, module: Option<&Path>) -> Self {
+        // The server runs in a folder of its own.
+        let program = &program.canonicalize().unwrap_or(program.into());
+        let module = module.map(|path| path.canonicalize().expect("the module exists"));
+        Self::start_in(new_folder(), program, module.as_deref(), "")
     }
 
     /// Starts a server that also speaks TLS as `localhost`, and wants a client's certificate. The
     /// self-signed `cert.pem` and its `key.pem`, in its [folder](Self::folder), serve both sides.
     pub fn start_with_tls(module: Module) -> Self {
-        let folder = tempfile::tempdir().expect("there is a temporary folder");
+        let folder = new_folder();
         let made =
             rcgen::generate_simple_self_signed(["localhost".into()]).expect("the name is valid");
         for (file, pem) in
@@ -99,20 +116,20 @@ impl Server {
         }
         let options = "--tls-port NEXT_PORT --tls-cert-file cert.pem --tls-key-file key.pem \
                        --tls-ca-cert-file cert.pem";
-        Self::start_in(folder, module, options)
+        Self::start_in(folder, Path::new(&*PROGRAM), module.path(), options)
     }
 
-    fn start_in(folder: TempDir, module: Module, options: &str) -> Self {
+    fn start_in(folder: TempDir, program: &Path, module: Option<&Path>, options: &str) -> Self {
         let log_path = folder.path().join("log");
         let log = || fs::read_to_string(&log_path).unwrap_or_default();
         loop {
             // Below the range that the kernel gives to outgoing connections.
             let port = 15_000 + 2 * (RandomState::new().hash_one(()) % 8000) as u16;
-            let mut command = Command::new(&*PROGRAM);
+            let mut command = Command::new(program);
             command.args(["--bind", "127.0.0.1", "--port", &port.to_string(), "--save", ""]);
             command.args(options.replace("NEXT_PORT", &(port + 1).to_string()).split_whitespace());
-            if module == Module::Loaded {
-                command.arg("--loadmodule").arg(&*MODULE);
+            if let Some(module) = module {
+                command.arg("--loadmodule").arg(module);
             }
             let file = fs::File::create(&log_path).expect("the folder can be written");
             command.current_dir(&folder).stderr(file.try_clone().expect("a file can be shared"));
