@@ -24,6 +24,29 @@ def test_an_exact_set_agrees_with_a_python_set(server):
     assert sorted(scan(server, "s", 500)) == sorted(model)
 
 
+def test_small_sets_agree_with_python_sets_as_they_grow_shrink_and_reload(server):
+    rng, models = random.Random(1), [set() for _ in range(12)]
+    universe = [b"", b"\0", b"7", b"007", b"%d" % (2**64 - 1), *(b"x" * size for size in (200, 254, 255, 256)), *(b"%d" % n for n in range(70))]
+    for step in range(2500):
+        key, command = rng.randrange(len(models)), rng.choice(["ADD", "HAS", "REM"])
+        model, batch, expected = models[key], rng.choices(universe[key:][: 7 * key + 3], k=rng.choice([1, 3, 40])), []
+        for item in batch:
+            expected.append(int((item in model) != (command == "ADD")))
+            {"ADD": model.add, "REM": model.discard, "HAS": len}[command](item)
+        assert (server(f"SEEN.{command}", key, *batch), server("SEEN.CARD", key)) == (expected, len(model))
+        if step % 100 == 0:
+            before = server.digest()
+            server.ok("DEBUG RELOAD")
+            assert (server.digest(), sorted(scan(server, key))) == (before, sorted(model))
+
+
+def test_a_tiny_set_stays_tiny_through_a_reload_and_a_union(server):
+    server("SEEN.ADD s a 7")
+    server("SEEN.UNION t s")
+    server.ok("DEBUG RELOAD")
+    assert max(server("MEMORY USAGE", key) for key in "st") < 160
+
+
 def test_verdicts_are_integers_in_resp3_too(server):
     client = Client(server.port, 3)
     assert [type(verdict) for verdict in client("SEEN.ADD s a a")] == [int, int]

@@ -1,12 +1,13 @@
 //! `SEEN.UNION`, `SEEN.INTER` and `SEEN.DIFF`.
 
+use std::borrow::Cow;
 use std::ffi::CStr;
 
 use seenit::{KeySet, Result, Seen};
 
 use super::{refusal, seen};
 use crate::server::{self, Arg, Call, Outcome, Refusal, Reply};
-use crate::value::{AnyBloom, Value};
+use crate::value::{AnyBloom, AnySet, Value};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Operation {
@@ -33,7 +34,7 @@ pub fn combine(call: &mut Call, args: &[Arg], operation: Operation) -> Outcome {
         let (mut sets, mut filters) = (Vec::new(), Vec::new());
         for value in values.iter().flatten() {
             match value {
-                Value::Set(live) => sets.push(&live.set),
+                Value::Set(live) => sets.push(live.set.keys().map_err(|error| refusal(&error))?),
                 Value::Bloom(live) => filters.push(&live.set),
                 other => return Err(other.mismatch()),
             }
@@ -49,8 +50,10 @@ pub fn combine(call: &mut Call, args: &[Arg], operation: Operation) -> Outcome {
             Operation::Difference => values[0].is_none(),
         };
         let set = match is_empty {
-            true => KeySet::with_seed_in(*fresh_seed.insert(server::random()), server::memory()),
-            false => combine_sets(sets, operation).map_err(|error| refusal(&error))?,
+            true => AnySet::new(*fresh_seed.insert(server::random())),
+            false => combine_sets(sets.iter().map(Cow::as_ref).collect(), operation)
+                .map_err(|error| refusal(&error))?
+                .into(),
         };
         size = set.len();
         Ok(Value::set(set))

@@ -7,7 +7,7 @@ use seenit::{AsKey, Bloom, FilterSpec, Key, KeySet};
 use super::seen::Options;
 use super::{NOT_FOUND, SYNTAX, packed, refusal, scan};
 use crate::server::{self, Arg, Call, Outcome, Refusal, Reply, Word, WriteKey};
-use crate::value::{AnyBloom, Live, Member, Pending, Value};
+use crate::value::{AnyBloom, AnySet, Live, Member, Pending, Value};
 
 const COMMAND: &CStr = c"SEEN.REBUILD";
 const EVENT: &CStr = c"seen.rebuild";
@@ -107,7 +107,7 @@ fn begin(call: &mut Call, name: &Arg, words: &[Arg]) -> Outcome {
             return Err(c"ERR an exact set has no rate".into());
         }
         // A new seed, since the old set's keys in scan order would crowd one end of equal tables.
-        Value::Set(live) => live.rebuild = Some(Pending::new(token, new_set(), new_set())),
+        Value::Set(live) => live.rebuild = Some(Pending::new(token, AnySet::new(seed), new_set())),
         Value::Bloom(live) => {
             let old = live.set.spec();
             let (rate, capacity) =

@@ -6,8 +6,8 @@
 use seenit::encoding::pack_key;
 use seenit::{Key, KeySet};
 
-use super::SYNTAX;
 use super::seen::{not_exact, now};
+use super::{SYNTAX, refusal};
 use crate::server::{Arg, Call, Outcome, Reply};
 use crate::value::Value;
 
@@ -50,9 +50,13 @@ pub fn scan(call: &mut Call, args: &[Arg]) -> Outcome {
         _ => return Err(SYNTAX.into()),
     };
     let key = call.read(&args[0]);
+    let keys;
     let sets: Vec<(u64, &KeySet)> = match key.value()? {
         None => Vec::new(),
-        Some(Value::Set(live)) => vec![(tag(live.set.seed()), &live.set)],
+        Some(Value::Set(live)) => {
+            keys = live.set.keys().map_err(|error| refusal(&error))?;
+            vec![(tag(keys.seed()), &keys)]
+        }
         Some(Value::SetWindow(window)) => {
             let mut all: Vec<_> =
                 window.numbered_generations().map(|(number, set)| (tag(number), set)).collect();

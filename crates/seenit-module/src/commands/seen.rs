@@ -8,7 +8,7 @@ use seenit::{AsKey, Bloom, FilterSpec, KeySet, Seen, Window, union_rate};
 use super::combine::{Operation, combine};
 use super::{NOT_FOUND, SYNTAX, add, dump, found, packed, rebuild, refusal, scan};
 use crate::server::{self, Arg, Call, Command, Outcome, Refusal, Reply, Word, WriteKey};
-use crate::value::{AnyBloom, Live, Member, Value};
+use crate::value::{AnyBloom, AnySet, Live, Member, Value};
 
 pub const COMMANDS: &[Command] = &[
     command!(c"seen.add" => add_now, Add, -3, ["key", "item..."],
@@ -104,7 +104,7 @@ fn create(key: &mut WriteKey<'_>, options: &Options, words: &[Arg]) -> Result<()
     });
     let memory = server::memory();
     let value = match (spec, options.window) {
-        (None, None) => Ok(Value::set(KeySet::with_seed_in(seed, memory))),
+        (None, None) => Ok(Value::set(AnySet::new(seed))),
         (None, Some(span)) => Window::new(KeySet::with_seed_in(seed, memory), span)
             .map(Box::new)
             .map(Value::SetWindow),
@@ -176,14 +176,13 @@ fn has(call: &mut Call, args: &[Arg]) -> Outcome {
 #[inline]
 pub fn look_up<K: AsKey>(value: Option<&Value>, items: &[K]) -> Result<Vec<bool>, Refusal> {
     let mut found = vec![false; items.len()];
-    match (value, items) {
-        (None, _) => {}
-        (Some(Value::Set(live)), [item]) => found[0] = live.set.contains(item),
-        (Some(Value::Set(live)), _) => live.set.contains_many(items, &mut found),
-        (Some(Value::Bloom(live)), _) => live.set.may_contain_many(items, &mut found),
-        (Some(Value::SetWindow(window)), _) => window.may_contain_many(items, &mut found, now()),
-        (Some(Value::BloomWindow(window)), _) => window.may_contain_many(items, &mut found, now()),
-        (Some(other), _) => return Err(other.mismatch()),
+    match value {
+        None => {}
+        Some(Value::Set(live)) => live.set.may_contain_many(items, &mut found),
+        Some(Value::Bloom(live)) => live.set.may_contain_many(items, &mut found),
+        Some(Value::SetWindow(window)) => window.may_contain_many(items, &mut found, now()),
+        Some(Value::BloomWindow(window)) => window.may_contain_many(items, &mut found, now()),
+        Some(other) => return Err(other.mismatch()),
     }
     Ok(found)
 }

@@ -131,14 +131,15 @@ unsafe impl Source for Blocks {
 ///
 /// The block must be `bytes` long, ours alone, and in private anonymous memory, as a heap's is.
 unsafe fn zero(block: *mut u8, bytes: usize) {
-    /// A multiple of every page size.
-    const PAGES: usize = 64 << 10;
     // SAFETY: the three ranges lie within the block, and together they cover it.
     unsafe {
         #[cfg(target_os = "linux")]
-        if bytes >= 4 * PAGES {
-            let head = block.align_offset(PAGES);
-            let middle = (bytes - head) / PAGES * PAGES;
+        if bytes >= 16 << 10
+            && let page = system_number(libc::_SC_PAGESIZE)
+            && bytes >= 4 * page
+        {
+            let head = block.align_offset(page);
+            let middle = (bytes - head) / page * page;
             let is_large = bytes > 4 << 20;
             let advice = if is_large { libc::MADV_DONTNEED } else { libc::MADV_POPULATE_WRITE };
             if libc::madvise(block.add(head).cast(), middle, advice) == 0 && is_large {
@@ -150,13 +151,16 @@ unsafe fn zero(block: *mut u8, bytes: usize) {
     }
 }
 
+fn system_number(name: libc::c_int) -> usize {
+    // SAFETY: `sysconf` only reads.
+    unsafe { libc::sysconf(name) }.max(1) as usize
+}
+
 /// The machine's memory, or the limit of the server's cgroup if that is lower.
 pub fn memory_allowed() -> u64 {
-    // SAFETY: `sysconf` only reads.
-    let [pages, size] =
-        [libc::_SC_PHYS_PAGES, libc::_SC_PAGESIZE].map(|n| unsafe { libc::sysconf(n) }.max(0));
+    let machine = system_number(libc::_SC_PHYS_PAGES) * system_number(libc::_SC_PAGESIZE);
     let limit = seenit::memory::cgroup_limit(|file| std::fs::read_to_string(file).ok());
-    (pages as u64 * size as u64).min(limit.unwrap_or(u64::MAX))
+    limit.unwrap_or(u64::MAX).min(machine as u64)
 }
 
 /// Rust's own allocations: boxes, replies and the structures' directories.

@@ -4,7 +4,7 @@ use seenit::encoding::Kind;
 use seenit::{AsKey, Error, KeySet, Rebuild, Result, Seen};
 
 use super::stored::each_chunk;
-use super::{AnyBloom, Sequences};
+use super::{AnyBloom, AnySet, Sequences};
 use crate::{config, server};
 
 /// What `SEEN.*` holds items in.
@@ -37,22 +37,28 @@ impl Member for AnyBloom {
     fn forget(&mut self, _: &KeySet) {}
 }
 
-impl Member for KeySet {
+impl Member for AnySet {
     const REBUILDING: Kind = Kind::hosted(3);
 
     fn save(&self, take: impl FnMut(&[u8])) {
-        each_chunk(self, take);
+        each_chunk(&*self.keys().expect(NO_LIMIT), take);
     }
 
-    /// Key by key, as the stored form's order depends on the set's history.
     fn digest(&self, tag: &[u8], sequence: Sequences<'_>) {
-        sequence(&[tag, b"seed", &self.seed().to_le_bytes()]);
-        self.iter().for_each(|key| key.with_text(|text| sequence(&[tag, text])));
+        digest_keys(&self.keys().expect(NO_LIMIT), tag, sequence);
     }
 
     fn forget(&mut self, removed: &KeySet) {
         removed.iter().for_each(|key| _ = self.remove(key));
     }
+}
+
+const NO_LIMIT: &str = "memory is limited only while a key is written";
+
+/// Key by key, as the stored form's order depends on the set's history.
+pub(super) fn digest_keys(set: &KeySet, tag: &[u8], sequence: Sequences<'_>) {
+    sequence(&[tag, b"seed", &set.seed().to_le_bytes()]);
+    set.iter().for_each(|key| key.with_text(|text| sequence(&[tag, text])));
 }
 
 pub struct Live<S> {
@@ -127,7 +133,7 @@ impl<S: Member> Live<S> {
         self.set.digest(b"live", sequence);
         if let Some((pending, replacement)) = self.pending() {
             replacement.digest(&pending.token.to_le_bytes(), sequence);
-            pending.removed.digest(b"removed", sequence);
+            digest_keys(&pending.removed, b"removed", sequence);
         }
     }
 }

@@ -4,6 +4,7 @@ mod described;
 mod filters;
 mod live;
 mod loading;
+mod set;
 mod stored;
 mod top_list;
 
@@ -14,6 +15,7 @@ pub use described::{CuckooFilter, CuckooNotes};
 pub use filters::{AnyBloom, AnyCuckoo};
 pub use live::{Live, Member, Pending};
 pub use loading::Loading;
+pub use set::AnySet;
 pub use stored::read;
 pub use top_list::TopList;
 
@@ -22,7 +24,7 @@ use crate::server::{Refusal, Stored, WrongType};
 /// Every kind is boxed, so that a key pays for no larger one.
 pub enum Value {
     Bloom(Box<Live<AnyBloom>>),
-    Set(Box<Live<KeySet>>),
+    Set(Box<Live<AnySet>>),
     BloomWindow(Box<Window<Bloom>>),
     SetWindow(Box<Window<KeySet>>),
     Cuckoo(Box<AnyCuckoo>),
@@ -50,13 +52,13 @@ impl Value {
         Self::Cuckoo(Box::new(filter))
     }
 
-    pub fn set(set: KeySet) -> Self {
+    pub fn set(set: AnySet) -> Self {
         Self::Set(Box::new(Live::new(set)))
     }
 
     /// What is left in the place of a value that has moved out.
     pub fn nothing() -> Self {
-        Self::set(KeySet::with_seed_in(0, crate::server::memory()))
+        Self::set(AnySet::new(0))
     }
 
     /// The Bloom filter, if it is in RedisBloom's layout.
@@ -137,7 +139,7 @@ impl Value {
                     stored::each_chunk(filter, |chunk| sequence(&[tag, chunk]))
                 })
             }
-            Self::SetWindow(window) => digest_window(window, sequence, KeySet::digest),
+            Self::SetWindow(window) => digest_window(window, sequence, live::digest_keys),
             Self::Cuckoo(_) | Self::TopK(_) | Self::Loading(_) => {
                 self.save(|chunk| sequence(&[chunk]))
             }

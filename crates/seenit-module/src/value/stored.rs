@@ -16,7 +16,7 @@ use seenit::foreign::redisbloom::{BloomChain, CuckooChain};
 use seenit::{Bloom, Encode, Error, KeySet, Result, Window};
 
 use super::live::{Member, Pending};
-use super::{AnyBloom, AnyCuckoo, CuckooFilter, Family, Live, Loading, TopList, Value};
+use super::{AnyBloom, AnyCuckoo, AnySet, CuckooFilter, Family, Live, Loading, TopList, Value};
 use crate::server;
 
 const CUT_OFF: Error = Error::Undecodable("the data is cut off");
@@ -28,7 +28,7 @@ pub(super) fn layout(kind: Kind) -> Result<(Family, usize)> {
         Bloom::KIND | BloomChain::KIND => Ok((Family::Bloom, 1)),
         KeySet::KIND => Ok((Family::Set, 1)),
         AnyBloom::REBUILDING => Ok((Family::Bloom, 4)),
-        KeySet::REBUILDING => Ok((Family::Set, 4)),
+        AnySet::REBUILDING => Ok((Family::Set, 4)),
         Window::<Bloom>::KIND | Window::<KeySet>::KIND => Ok((Family::Window, 1)),
         CuckooFilter::KIND | CuckooChain::KIND => Ok((Family::Cuckoo, 1)),
         TopList::KIND => Ok((Family::TopK, 1)),
@@ -46,9 +46,9 @@ pub fn read(strings: impl Iterator<Item: Deref<Target = [u8]>>, len: u64) -> Res
     }
     Ok(match kind {
         Bloom::KIND | BloomChain::KIND => Value::bloom(source.bloom()?),
-        KeySet::KIND => Value::set(source.decode()?),
+        KeySet::KIND => Value::set(source.set()?),
         AnyBloom::REBUILDING => Value::Bloom(Box::new(source.rebuilding(Source::bloom)?)),
-        KeySet::REBUILDING => Value::Set(Box::new(source.rebuilding(Source::decode)?)),
+        AnySet::REBUILDING => Value::Set(Box::new(source.rebuilding(Source::set)?)),
         Window::<Bloom>::KIND => Value::BloomWindow(Box::new(source.decode()?)),
         Window::<KeySet>::KIND => Value::SetWindow(Box::new(source.decode()?)),
         CuckooFilter::KIND => Value::cuckoo(AnyCuckoo::Own(source.decode()?)),
@@ -71,6 +71,10 @@ impl<I: Iterator<Item: Deref<Target = [u8]>>> Source<I> {
                 return Ok(whole);
             }
         }
+    }
+
+    fn set(&mut self) -> Result<AnySet> {
+        self.decode::<KeySet>().map(AnySet::from)
     }
 
     fn bloom(&mut self) -> Result<AnyBloom> {
@@ -149,7 +153,7 @@ impl Value {
     pub fn write_chunk(&self, cursor: u64, out: &mut Vec<u8>) -> Result<Option<u64>> {
         match self {
             Self::Bloom(live) => live.set.write_chunk(cursor, out),
-            Self::Set(live) => live.set.write_chunk(cursor, out),
+            Self::Set(live) => live.set.keys()?.write_chunk(cursor, out),
             Self::BloomWindow(window) => window.write_chunk(cursor, out),
             Self::SetWindow(window) => window.write_chunk(cursor, out),
             Self::Cuckoo(filter) => filter.write_chunk(cursor, out),

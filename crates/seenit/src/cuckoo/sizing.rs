@@ -28,12 +28,15 @@ pub(super) struct Shape {
 impl Shape {
     pub(super) fn first(spec: &FilterSpec) -> Result<Self> {
         let (keys, rate) = (spec.capacity as f64, spec.layer_rate(0));
-        let shapes = (MIN_BITS..=MAX_BITS).map(|bits| {
-            // Small tables fill unevenly, so they get some slack.
-            let to_fit = (keys + 3.0 * keys.sqrt() + 8.0) / LOAD;
-            let for_rate = keys / load_for_rate(rate, bits, bits);
+        // Small tables fill unevenly, so they get some slack.
+        let to_fit = (keys + 3.0 * keys.sqrt() + 8.0) / LOAD;
+        let for_rate = |bits| keys / load_for_rate(rate, bits, bits);
+        // Once the rate needs no more buckets than the keys do, more bits only cost.
+        let most = (MIN_BITS..MAX_BITS).find(|&bits| for_rate(bits) <= to_fit).unwrap_or(MAX_BITS);
+        let shapes = (MIN_BITS..=most).map(|bits| {
             // An even count keeps a key's two buckets apart.
-            let first_buckets = ((to_fit.max(for_rate) / 2.0).ceil() as u64).saturating_mul(2);
+            let first_buckets =
+                ((to_fit.max(for_rate(bits)) / 2.0).ceil() as u64).saturating_mul(2);
             Self { first_buckets, first_bits: bits, doublings: 0, bits, capacity: spec.capacity }
         });
         // A bucket of up to 16-bit fingerprints is one word, which is worth 2% more memory.
