@@ -88,6 +88,18 @@ impl Error {
     pub fn code(&self) -> Option<&str> {
         if let Error::Refused { code, .. } = self { Some(code) } else { None }
     }
+
+    pub(crate) fn unsuited(why: impl ToString) -> Error {
+        Error::Unsuited(why.to_string())
+    }
+
+    pub(crate) fn no_thread(cause: io::Error) -> Error {
+        Error::Unsuited(format!("no thread: {cause}"))
+    }
+
+    pub(crate) fn journal(path: impl Into<PathBuf>) -> impl FnOnce(io::Error) -> Error {
+        move |cause| Error::Journal { path: path.into(), cause: cause.to_string() }
+    }
 }
 
 impl From<redis::ServerError> for Error {
@@ -105,19 +117,5 @@ impl From<redis::ParsingError> for Error {
 impl From<seenit::Error> for Error {
     fn from(cause: seenit::Error) -> Self {
         Error::unsuited(cause)
-    }
-}
-
-impl Error {
-    pub(crate) fn unsuited(why: impl ToString) -> Error {
-        Error::Unsuited(why.to_string())
-    }
-
-    pub(crate) fn no_thread(cause: io::Error) -> Error {
-        Error::Unsuited(format!("no thread: {cause}"))
-    }
-
-    pub(crate) fn journal(path: impl Into<PathBuf>) -> impl FnOnce(io::Error) -> Error {
-        move |cause| Error::Journal { path: path.into(), cause: cause.to_string() }
     }
 }

@@ -1,9 +1,14 @@
 //! Redisson's `RBloomFilter`: a string of bits, and a hash with its size.
 
+mod config;
+mod scripts;
+
 use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+pub use config::{RedissonConfig, config_name};
 use redis::{Cmd, cmd};
+use scripts::{APPLY, CREATE, MERGE};
 use seenit::foreign::{BitOrder, ClassicBloom, KeyEncoding, Scheme, Shape};
 use seenit::{KeyBatch, Memory};
 
@@ -18,113 +23,7 @@ const SAMPLE_BYTES: u64 = 32 << 10;
 const PIECE_BYTES: usize = 1 << 20;
 /// An upload that is cut off vanishes after this long.
 const UPLOAD_SECONDS: u32 = 600;
-
-/// Starts each script. KEYS are the bits and the config, and ARGV opens with the size and hashes.
-macro_rules! prelude {
-    () => {
-        "local config = redis.call('HMGET', KEYS[2], 'size', 'hashIterations')
-local is_same = config[1] == ARGV[1] and config[2] == ARGV[2]
-"
-    };
-}
-
-/// The other arguments: whether to add, whether the bits must exist, the sample's last byte, the
-/// most bits that may be set in it, and the indexes. Gives a digit for each key: 1 if it was there.
-const APPLY: &str = concat!(
-    prelude!(),
-    "if not is_same then return redis.error_reply('CHANGED config') end
-if ARGV[4] == '1' and redis.call('EXISTS', KEYS[1]) == 0 then return redis.error_reply('GONE bits') end
-local adds, call, n = ARGV[3] == '1', {'BITFIELD_RO', KEYS[1]}, 2
-if adds then
-  local ones = redis.call('BITCOUNT', KEYS[1], 0, ARGV[5])
-  if ones > tonumber(ARGV[6]) then return redis.error_reply('OVERFULL ' .. ones) end
-  call[1] = 'BITFIELD'
-end
-for i = 7, #ARGV do
-  call[n + 1], call[n + 2], call[n + 3] = adds and 'SET' or 'GET', 'u1', ARGV[i]
-  n = n + 3
-  if adds then n = n + 1; call[n] = '1' end
-end
-local bits, hashes, answers = redis.call(unpack(call)), tonumber(ARGV[2]), {}
-for key = 1, #bits / hashes do
-  answers[key] = '1'
-  for i = (key - 1) * hashes + 1, key * hashes do
-    if bits[i] == 0 then answers[key] = '0'; break end
-  end
-end
-return table.concat(answers)"
-);
-
-/// Writes the config if there is none, from the capacity and rate in ARGV.
-macro_rules! create {
-    () => {
-        "if not config[1] then
-  if redis.call('EXISTS', KEYS[1]) == 1 then return redis.error_reply('TAKEN name') end
-  redis.call('HSET', KEYS[2], 'size', ARGV[1], 'hashIterations', ARGV[2],
-    'expectedInsertions', ARGV[3], 'falseProbability', ARGV[4])
-end
-"
-    };
-}
-
-const CREATE: &str = concat!(prelude!(), create!(), "return 1");
-
-/// Also takes an upload as the third key, and its length.
-const MERGE: &str = concat!(
-    prelude!(),
-    "if config[1] and not is_same then return redis.error_reply('CHANGED config') end
-if redis.call('STRLEN', KEYS[3]) ~= tonumber(ARGV[5]) then return redis.error_reply('LOST upload') end
-",
-    create!(),
-    "local life = redis.call('PTTL', KEYS[2])
-redis.call('BITOP', 'OR', KEYS[1], KEYS[1], KEYS[3])
-if life > 0 then redis.call('PEXPIRE', KEYS[1], life) end
-return redis.call('DEL', KEYS[3])"
-);
-
-/// What Redisson's `tryInit` stores.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct RedissonConfig {
-    shape: Shape,
-    capacity: u64,
-    rate: f64,
-}
-
-impl RedissonConfig {
-    /// What `tryInit(capacity, rate)` would store.
-    ///
-    /// # Errors
-    ///
-    /// If Redisson would refuse these numbers.
-    pub fn new(capacity: u64, rate: f64) -> Result<Self> {
-        Ok(Self { shape: Shape::for_capacity(Scheme::Redisson, capacity, rate)?, capacity, rate })
-    }
-
-    /// The numbers of bits and hashes.
-    pub fn shape(&self) -> Shape {
-        self.shape
-    }
-
-    /// `expectedInsertions`.
-    pub fn capacity(&self) -> u64 {
-        self.capacity
-    }
-
-    /// `falseProbability`.
-    pub fn rate(&self) -> f64 {
-        self.rate
-    }
-
-    /// The rate as Java prints a `double`.
-    fn rate_text(&self) -> String {
-        let text = format!("{:E}", self.rate);
-        match self.rate {
-            0.001.. => self.rate.to_string(),
-            _ if text.contains('.') => text,
-            _ => text.replace('E', ".0E"),
-        }
-    }
-}
+const LOST: Error = Error::Abandoned("the upload was evicted, or its reply was lost");
 
 /// A Redisson `RBloomFilter` on a server, which Java services may be using at the same time.
 ///
@@ -137,11 +36,6 @@ pub struct RedissonFilter {
     may_overfill: bool,
     /// The string is missing until the first add.
     has_had_bits: AtomicBool,
-}
-
-pub fn config_name(key: &SetKey) -> String {
-    let name = key.address().name();
-    if name.contains('{') { format!("{name}:config") } else { format!("{{{name}}}:config") }
 }
 
 impl RedissonFilter {
@@ -247,9 +141,8 @@ impl RedissonFilter {
         reply.map_err(|error| self.explained(error))
     }
 
-    /// How many bytes and bits the sample has.
-    fn sample(&self) -> (u64, u64) {
-        (SAMPLE_BYTES, self.config.shape.bits().min(8 * SAMPLE_BYTES))
+    fn sample_bits(&self) -> u64 {
+        self.config.shape.bits().min(8 * SAMPLE_BYTES)
     }
 
     fn explained(&self, error: Error) -> Error {
@@ -264,7 +157,7 @@ impl RedissonFilter {
             "LOST" => LOST,
             "OVERFULL" => {
                 let sampled: u64 = detail.parse().unwrap_or(0);
-                Error::Overfull { ones: sampled * self.config.shape.bits() / self.sample().1 }
+                Error::Overfull { ones: sampled * self.config.shape.bits() / self.sample_bits() }
             }
             _ => error,
         }
@@ -298,17 +191,16 @@ impl RedissonFilter {
         // No call may set more than 1% of the bits, since fullness is checked between calls.
         let step =
             (MOST_BITS_A_CALL.min(shape.bits() / 100) / u64::from(shape.hashes())).max(1) as usize;
-        let (sample_bytes, sample_bits) = self.sample();
         let most_ones = if self.may_overfill {
-            8 * sample_bytes
+            8 * SAMPLE_BYTES
         } else {
-            shape.most_ones() * sample_bits / shape.bits()
+            shape.most_ones() * self.sample_bits() / shape.bits()
         };
         let mut fault = None;
         let mut has_doubts = false;
         // A few calls are in flight at a time, which bounds the memory here and on the server.
         for (digests, answers) in digests.chunks(32 * step).zip(answers.chunks_mut(32 * step)) {
-            let opening = (adds, self.has_had_bits.load(Relaxed), sample_bytes - 1, most_ones);
+            let opening = (adds, self.has_had_bits.load(Relaxed), SAMPLE_BYTES - 1, most_ones);
             let requests = digests.chunks(step).map(|digests| {
                 let mut script = self.script(APPLY, None);
                 script.arg(opening);
@@ -415,19 +307,5 @@ impl RedissonFilter {
             Ok(local.write_bytes(start, &piece)?)
         })?;
         Ok(Some(local))
-    }
-}
-
-const LOST: Error = Error::Abandoned("the upload was evicted, or its reply was lost");
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn rates_are_printed_as_java_prints_them() {
-        let texts = [0.5, 0.0055, 0.001, 1e-4, 2.5e-7]
-            .map(|rate| RedissonConfig::new(9, rate).unwrap().rate_text());
-        assert_eq!(texts, ["0.5", "0.0055", "0.001", "1.0E-4", "2.5E-7"]);
     }
 }
