@@ -14,7 +14,7 @@
 //! | Several threads | [`SharedSet`], [`SharedFilter`] |
 //! | The most frequent keys | [`Counter`], [`TopK`] |
 //! | Sparing a database | [`Guard`] |
-//! | Storing any of these sets | [`Encode`] |
+//! | Storing a set or a filter | [`Encode`] |
 //! | Other tools' filters | [`foreign`] |
 //!
 //! On a large set, the `_many` calls are several times faster than a loop. Items that are hidden

@@ -14,6 +14,19 @@ use crate::cpu::Level;
 /// The unit that tables are made of: one miss fetches all of it.
 pub(crate) type Line = [u64; 8];
 
+/// Bit `i` says whether the `i`th of the line's last 16 bytes is `value`.
+#[inline(always)]
+pub(crate) fn match_last_u8(line: &Line, value: u8) -> u32 {
+    let bytes = &cast_ref::<Line, [[u8; 16]; 4]>(line)[3];
+    // SAFETY: every x86-64 processor has SSE2.
+    #[cfg(target_arch = "x86_64")]
+    return unsafe {
+        _mm_movemask_epi8(_mm_cmpeq_epi8(cast(*bytes), _mm_set1_epi8(value as i8))) as u32
+    };
+    #[cfg(not(target_arch = "x86_64"))]
+    bits_where(bytes, |&held| held == value)
+}
+
 /// Bit `i` says whether the `i`th 16-bit number of the line's second half is `value`.
 #[inline(always)]
 pub(crate) fn match_last_u16(cpu: Cpu, line: &Line, value: u16) -> u32 {
@@ -162,6 +175,8 @@ mod tests {
                 ]
             };
             assert!(Cpu::all().all(|cpu| matches(cpu) == matches(Cpu::PLAIN)));
+            let last = &cast_ref::<Line, [u8; 64]>(&line)[48..];
+            assert_eq!(match_last_u8(&line, 0x80), bits_where(last, |&byte| byte == 0x80));
         }
     }
 

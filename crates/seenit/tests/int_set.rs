@@ -36,6 +36,8 @@ fn seeded(seed: u64) -> IntSet {
 fn assert_same(set: &IntSet, model: &BTreeSet<u64>) {
     assert_eq!(set.len(), model.len() as u64);
     assert!(set.iter().eq(model.iter().copied()));
+    let mix = |sum: u64, key| sum.rotate_left(5) ^ key;
+    assert_eq!(set.iter().skip(1).fold(0, mix), model.iter().copied().skip(1).fold(0, mix));
 }
 
 #[test]
@@ -92,6 +94,18 @@ fn union_intersection_and_difference_match_the_model() {
 }
 
 #[test]
+fn a_copy_is_equal_until_one_key_differs() {
+    for kind in 0..PATTERNS {
+        let keys = pattern(kind, 5000, &mut SmallRng::seed_from_u64(4));
+        let set = IntSet::from_iter(&keys);
+        let mut copy = set.clone();
+        assert!(copy == set && copy.remove(keys[0]));
+        copy.insert((keys[0] / 2..).find(|&key| !set.contains(key)).unwrap());
+        assert!(copy != set && !set.is_subset(&copy) && copy.len() == set.len(), "{kind}");
+    }
+}
+
+#[test]
 fn memory_follows_density_with_no_hint() {
     assert!(IntSet::from([13_800_138_000, 202_603_091_234_567_890]).memory_bytes() <= 256);
 
@@ -117,6 +131,8 @@ fn memory_follows_density_with_no_hint() {
     let phones: Vec<u64> =
         (0..1_000_000).map(|_| random.random_range(13e9 as u64..20e9 as u64)).collect();
     assert!(bytes_a_key(&phones) <= 10.0);
+
+    assert!(bytes_a_key(&pattern(0, 1_000_000, &mut random)) <= 12.5, "56-bit slots suffice");
 
     // Tables that are laid out ahead of a stream waste little, even if it keeps breaking off.
     for (kind, most) in [(6, 16.5), (11, 11.0), (12, 16.0)] {

@@ -25,6 +25,8 @@ fn mixed_keys(count: usize, seed: u64) -> Vec<Vec<u8>> {
 fn assert_same(set: &KeySet, model: &Model) {
     assert_eq!((set.len(), set.iter().count()), (model.len() as u64, model.len()));
     assert!(set.iter().map(Key::to_vec).collect::<Model>() == *model);
+    let mut keys = set.iter();
+    assert_eq!(std::iter::from_fn(|| keys.next()).count(), model.len());
 }
 
 proptest! {
@@ -60,7 +62,30 @@ fn batches_match_the_model_and_removal_gives_memory_back() {
         assert_same(&set.clone(), &model);
     }
     assert!(model.iter().all(|key| set.remove(key)));
-    assert!(set.is_empty() && set.memory_bytes() < 300_000, "{}", set.memory_bytes());
+    assert!(set.is_empty() && set.memory_bytes() < 1000, "{}", set.memory_bytes());
+}
+
+#[test]
+fn scattered_removals_and_churn_leave_memory_in_step_with_the_keys() {
+    let key = |n: usize| format!("{n:0100}");
+    let mut set = KeySet::with_seed_in(5, &Memory::default());
+    set.extend((0..100_000).map(key));
+    let mut verdicts = vec![false; 90_000];
+    set.remove_many(&Vec::from_iter((0..100_000).filter(|n| n % 10 > 0).map(key)), &mut verdicts);
+    for n in 100_000..300_000 {
+        assert!(set.insert(key(n)) && (n % 100 == 0 || set.remove(key(n))));
+    }
+    let kept = (0..300_000).filter(|n| n % if *n < 100_000 { 10 } else { 100 } == 0);
+    assert_same(&set, &kept.map(|n| key(n).into_bytes()).collect());
+    assert!(set.memory_bytes() < 12_000 * 300, "{}", set.memory_bytes());
+}
+
+#[test]
+fn a_copy_is_equal_until_one_key_differs() {
+    let set = KeySet::from_iter((0..30_000).map(|n| format!("key {n}")));
+    let mut copy = set.clone();
+    assert!(copy == set && copy.remove("key 7") && copy.insert("key x"));
+    assert!(copy != set && !set.is_subset(&copy));
 }
 
 #[test]

@@ -38,9 +38,6 @@ impl Kind {
     pub const INT_SET: Kind = Kind(4);
     /// An exact set of any keys.
     pub const KEY_SET: Kind = Kind(5);
-    /// A bitmap.
-    pub const BITMAP: Kind = Kind(6);
-
     /// The head of a filter shared between threads. Its parts follow as encodings of their own.
     pub const SHARED_FILTER: Kind = Kind(7);
 

@@ -54,7 +54,7 @@ impl Burst {
             self.starts[i] = self.starts[i].wrapping_add(self.lines[i]);
             (all, any) = (all & outline.0, any | outline.0);
         }
-        self.form = Some(Outline(all).form()).filter(|&form| form == Outline(any).form());
+        self.form = Outline::common_form(all, any);
         self.starts[..len].iter().for_each(|&line| prefetch(line));
     }
 

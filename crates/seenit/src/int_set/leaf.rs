@@ -1,6 +1,6 @@
 //! One range of the integers, held as a bitmap or as a table.
 
-use super::bucket::{Middle, Narrow, Wide};
+use super::bucket::{Broad, Middle, Narrow, Wide};
 use super::mixer::Mixer;
 use super::outline::{Form, Outline, Place};
 use super::table::{self, Glance};
@@ -39,6 +39,10 @@ macro_rules! by_form {
                 type $bucket = Middle;
                 $table
             }
+            Form::Broad => {
+                type $bucket = Broad;
+                $table
+            }
             Form::Wide => {
                 type $bucket = Wide;
                 $table
@@ -59,7 +63,7 @@ fn plan(largest: u64, keys: usize, fewest_lines: usize) -> (Form, usize) {
             by_form!(form, bitmap => None, B => table::plan::<B>(bits, keys, fewest_lines))?,
         ))
     };
-    let table = [Form::Narrow, Form::Middle, Form::Wide].into_iter().find_map(table);
+    let table = [Form::Narrow, Form::Middle, Form::Broad, Form::Wide].into_iter().find_map(table);
     let table = table.expect("a wide slot holds any hash");
     if largest / ALIGN < table.1 as u64 * 4 / 3 {
         (Form::Bitmap, (largest / ALIGN) as usize + 1)

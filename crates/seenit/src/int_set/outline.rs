@@ -9,6 +9,7 @@ pub(super) enum Form {
     Bitmap,
     Narrow,
     Middle,
+    Broad,
     Wide,
 }
 
@@ -20,6 +21,7 @@ impl Form {
             Some(Form::Bitmap) => work(Some(Form::Bitmap)),
             Some(Form::Narrow) => work(Some(Form::Narrow)),
             Some(Form::Middle) => work(Some(Form::Middle)),
+            Some(Form::Broad) => work(Some(Form::Broad)),
             Some(Form::Wide) => work(Some(Form::Wide)),
             None => work(None),
         }
@@ -38,12 +40,19 @@ impl Outline {
 
     #[inline(always)]
     pub(super) fn form(self) -> Form {
-        match self.0 >> 40 & 3 {
+        match self.0 >> 40 {
             0 => Form::Bitmap,
             1 => Form::Narrow,
             2 => Form::Middle,
+            3 => Form::Broad,
             _ => Form::Wide,
         }
+    }
+
+    /// The form of some outlines, if they have the same, given the bits set in `all` and in `any`.
+    #[inline(always)]
+    pub(super) fn common_form(all: u64, any: u64) -> Option<Form> {
+        (all >> 40 == any >> 40).then(|| Self(all).form())
     }
 
     /// The leading bits that are zero in every key's distance from the leaf's first.

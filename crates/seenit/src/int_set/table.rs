@@ -54,38 +54,38 @@ pub(super) fn home(hash: u64, spare: u32, lines: usize) -> usize {
 }
 
 #[inline(always)]
-fn state<B: Bucket>(line: &Line) -> u32 {
-    cast_ref::<Line, [u32; 16]>(line)[B::STATE]
+fn state(line: &Line) -> u32 {
+    cast_ref::<Line, [u8; 64]>(line)[63].into()
 }
 
 #[inline(always)]
-fn set_state<B: Bucket>(line: &mut Line, state: u32) {
-    cast_mut::<Line, [u32; 16]>(line)[B::STATE] = state;
+fn set_state(line: &mut Line, state: u32) {
+    cast_mut::<Line, [u8; 64]>(line)[63] = state as u8;
 }
 
 /// A bit for the slot in use that holds `hash`, if there is one.
 #[inline(always)]
 fn holders<B: Bucket>(cpu: Cpu, line: &Line, hash: u64) -> u32 {
-    B::matches(cpu, line, hash) & ((1 << (state::<B>(line) & USED)) - 1)
+    B::matches(cpu, line, hash) & ((1 << (state(line) & USED)) - 1)
 }
 
 #[inline(always)]
 pub(super) fn glance<B: Bucket>(cpu: Cpu, line: &Line, hash: u64) -> Glance {
     let found = holders::<B>(cpu, line, hash) != 0;
-    Glance { found, settled: found | (state::<B>(line) < OVERFLOWED) }
+    Glance { found, settled: found | (state(line) < OVERFLOWED) }
 }
 
 /// Adds `hash` if its home bucket can settle that. No branch depends on the answer, since no
 /// predictor could foresee it.
 #[inline(always)]
 pub(super) fn glance_and_add<B: Bucket>(cpu: Cpu, line: &mut Line, hash: u64) -> Glance {
-    let (found, state) = (holders::<B>(cpu, line, hash) != 0, state::<B>(line));
+    let (found, state) = (holders::<B>(cpu, line, hash) != 0, state(line));
     let open = state < B::SLOTS as u32;
-    // A seen key writes elsewhere: its line stays clean, and its next repeat doesn't wait for it.
+    // Other keys write elsewhere: a seen one's line stays clean, and its next repeat doesn't wait.
     let mut elsewhere = Line::default();
-    let line = std::hint::select_unpredictable(found, &mut elsewhere, line);
+    let line = std::hint::select_unpredictable(open & !found, line, &mut elsewhere);
     B::write(line, (state & USED) as usize, hash);
-    set_state::<B>(line, state + u32::from(open & !found));
+    set_state(line, state + 1);
     Glance { found, settled: found | open }
 }
 
@@ -104,7 +104,7 @@ pub(super) fn find<B: Bucket>(
         if holders != 0 {
             return Some((bucket, holders.trailing_zeros() as usize));
         }
-        if state::<B>(line) < OVERFLOWED {
+        if state(line) < OVERFLOWED {
             break;
         }
         bucket = next(bucket, lines.len());
@@ -118,14 +118,14 @@ pub(super) fn append<B: Bucket>(lines: &mut [Line], home: usize, hash: u64) -> b
     let (mut bucket, count) = (home, lines.len());
     for _ in 0..REACH {
         let line = &mut lines[bucket];
-        let state = state::<B>(line);
+        let state = state(line);
         let slot = (state & USED) as usize;
         if slot < B::SLOTS {
             B::write(line, slot, hash);
-            set_state::<B>(line, state + 1);
+            set_state(line, state + 1);
             return true;
         }
-        set_state::<B>(line, state | OVERFLOWED);
+        set_state(line, state | OVERFLOWED);
         bucket = next(bucket, count);
     }
     false
@@ -135,9 +135,9 @@ pub(super) fn append<B: Bucket>(lines: &mut [Line], home: usize, hash: u64) -> b
 pub(super) fn remove<B: Bucket>(cpu: Cpu, lines: &mut [Line], home: usize, hash: u64) -> bool {
     let Some((bucket, slot)) = find::<B>(cpu, lines, home, hash) else { return false };
     let line = &mut lines[bucket];
-    let state = state::<B>(line) - 1;
+    let state = state(line) - 1;
     B::write(line, slot, B::read(line, (state & USED) as usize));
-    set_state::<B>(line, state);
+    set_state(line, state);
     true
 }
 
@@ -161,7 +161,7 @@ pub(super) fn hashes<B: Bucket>(
             let below = ceiling.wrapping_sub(B::read(line, slot)) & u64::MAX >> (64 - B::BITS);
             *hash = ceiling.wrapping_sub(below) & u64::MAX >> spare;
         }
-        count += (state::<B>(line) & USED) as usize;
+        count += (state(line) & USED) as usize;
         bucket += 1;
     }
     (count, bucket)
