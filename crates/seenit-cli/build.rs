@@ -7,8 +7,6 @@ fn main() {
     let static_crt =
         var("CARGO_CFG_TARGET_FEATURE").is_ok_and(|features| features.contains("crt-static"));
     if var("TARGET").is_ok_and(|target| target.ends_with("-linux-gnu")) && !static_crt {
-        // The Unicode tables hold 14,000 pointers, which a movable binary rewrites at each start.
-        println!("cargo::rustc-link-arg-bins=-no-pie");
         // With the unwinder linked in, there is one library fewer to load.
         println!("cargo::rustc-link-lib=static:-bundle=gcc_eh");
     }
