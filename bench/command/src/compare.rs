@@ -18,6 +18,8 @@ use seenit_bench::measure::{self, Usage, show, verdict};
 
 /// A smaller input is over too soon for one run to say much.
 const SMALL: u64 = 1 << 20;
+/// Touching more would push the largest inputs out of the page cache.
+const MOST_WARMED: u64 = 11 << 30;
 
 #[derive(Args)]
 pub struct Options {
@@ -122,7 +124,7 @@ impl<'a> Prepared<'a> {
         let size = self.cache.metadata().or_else(|_| self.inputs[0].metadata())?.len();
         if size >= SMALL && !options.cold {
             // Room for the hungriest peer's tables, and for the output's page cache.
-            let bytes = (5 * size).min(3 << 30);
+            let bytes = (5 * size).min(3 << 30).max(3 * size).min(MOST_WARMED);
             ensure!(crate::this_program()?.args(["warm", &bytes.to_string()]).status()?.success());
         }
         let started = Instant::now();

@@ -45,8 +45,8 @@ impl Top {
         let pipeline = Pipeline::new(&self.read)?;
         let mut output = Output::open(self.output.as_deref())?;
         let (bytes, ranking_bytes) = (pipeline.budget().set_bytes(), pipeline.budget().allowance());
-        let threads = pipeline.budget().threads;
-        let counts = Counts::new(self.n, bytes.saturating_sub(ranking_bytes), threads);
+        let lanes = pipeline.budget().set_limits().lanes();
+        let counts = Counts::new(self.n, bytes.saturating_sub(ranking_bytes), lanes);
         let tally = pipeline.tally(&counts)?;
         let counted = counts.finish();
 

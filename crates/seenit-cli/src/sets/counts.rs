@@ -22,9 +22,9 @@ struct Lane {
 }
 
 impl Counts {
-    /// Counts in `bytes` of memory, for a list of `n` keys.
-    pub fn new(n: u64, bytes: usize, threads: usize) -> Self {
-        let splitter = Splitter::new(threads.next_power_of_two().ilog2());
+    /// Counts in `bytes` of memory, for a list of `n` keys. `lanes` is a power of two.
+    pub fn new(n: u64, bytes: usize, lanes: usize) -> Self {
+        let splitter = Splitter::new(lanes.ilog2());
         let spare = (bytes / 4).min(1 << 30);
         let memory = Memory::capped(bytes - spare);
         // A quarter of a lane's spare memory goes to the sketch, and the rest to the listed keys.

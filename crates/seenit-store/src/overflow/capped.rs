@@ -43,7 +43,7 @@ impl Limits {
     }
 
     /// How many lanes keep the threads busy.
-    pub(crate) fn lanes(&self) -> usize {
+    pub fn lanes(&self) -> usize {
         self.threads.clamp(1, MOST_LANES).next_power_of_two()
     }
 
