@@ -1,14 +1,15 @@
 //! Holds saved sets to their targets, beside anew, grep, awk and CRoaring. Answers are compared.
 //!
-//! `cargo build --release -p seenit-cli -p seenit-bench-saved`, then run this program.
-//! `anew`, `mawk` and `eatmydata` must be on `PATH`.
+//! `bench/run saved` runs it. `anew`, `mawk` and `eatmydata` must be on `PATH`.
 
+mod capped;
 mod roaring;
 mod sweep;
 mod track;
 
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::process::Stdio;
 
@@ -45,7 +46,7 @@ enum Job {
     /// Times every command on every kind of set
     Sweep(sweep::Sweep),
     /// Times sets that are larger than the memory cap
-    Capped(sweep::Capped),
+    Capped(capped::Capped),
     #[command(hide = true)]
     Warm { bytes: usize },
     #[command(flatten)]
@@ -169,9 +170,7 @@ fn has(track: &Track) -> Result<()> {
 
 /// A few keys against a filter of 4 GB.
 fn large_filter(track: &Track) -> Result<()> {
-    if !track.path("large.bloom").exists() {
-        track.output("seenit add large.bloom --approx 1% --capacity 3.3e9 --range 1..1e8")?;
-    }
+    track.make_set("large.bloom", "--approx 1% --capacity 3.3e9 --range 1..1e8")?;
     let contenders =
         ["--version", "has large.bloom 5"].map(|words| Contender::new(format!("seenit {words}")));
     let [version, has] = track.race(contenders, 100 * track.rounds, false)?;
@@ -197,10 +196,10 @@ fn daily(track: &Track) -> Result<()> {
     let restore = |name: &str| -> Result<_> {
         let (file, mut start) =
             (File::options().read(true).write(true).open(track.path(name))?, [0; 1024]);
-        std::os::unix::fs::FileExt::read_exact_at(&file, &mut start, 0)?;
+        file.read_exact_at(&mut start, 0)?;
         let len = file.metadata()?.len();
         Ok(move || -> Result<()> {
-            std::os::unix::fs::FileExt::write_all_at(&file, &start, 0)?;
+            file.write_all_at(&start, 0)?;
             Ok(file.set_len(len).and_then(|()| file.sync_all())?)
         })
     };

@@ -4,7 +4,6 @@ use std::fs;
 
 use anyhow::{Result, ensure};
 use seenit_bench::Kind;
-use seenit_bench::measure::show;
 
 use crate::track::Track;
 
@@ -134,51 +133,4 @@ fn row(
     expect(true, "a", if set.is_exact() { distinct - shared } else { distinct })?;
     clear();
     Ok(cells)
-}
-
-#[derive(clap::Args)]
-pub struct Capped {
-    /// Run just the rows that have this in their name
-    #[arg(long, default_value = "")]
-    rows: String,
-}
-
-impl Capped {
-    /// Sets many times larger than `--memory 64M`, each beside the same work with room to spare.
-    pub fn run(&self, track: &Track) -> Result<()> {
-        const KEYS: u64 = 20_000_000;
-        let urls = track.input(Kind::Urls, KEYS, KEYS, 1)?;
-        let half_new = track.input(Kind::Urls, KEYS, KEYS / 2, 1)?;
-        let exact = track.set_of(&urls)?;
-        let others = track.input(Kind::Urls, KEYS, KEYS, 2)?;
-        let filter = "--approx 1e-6 --capacity 1e8";
-        if !track.path("urls.bloom").exists() {
-            track.output(&format!("seenit add urls.bloom {half_new} {filter}"))?;
-        }
-        println!("| Work | `--memory 64M` | Default |\n| --- | --- | --- |");
-        for (name, words) in [
-            ("exact, `filter`, a file", format!("filter {exact} {urls}")),
-            ("exact, `filter`, a pipe", format!("filter {exact} |{urls}")),
-            ("exact, `filter`, absent keys, a file", format!("filter {exact} {others}")),
-            ("exact, `filter`, absent keys, a pipe", format!("filter {exact} |{others}")),
-            ("exact, `dedup --set`, a file", format!("dedup --set c {half_new}")),
-            ("exact, `dedup --set`, a pipe", format!("dedup --set c |{half_new}")),
-            ("`dedup --window`, a pipe", format!("dedup --window 1d |{half_new}")),
-            ("Bloom, `filter`, a file", format!("filter urls.bloom {urls}")),
-            ("Bloom, `filter`, a pipe", format!("filter urls.bloom |{urls}")),
-            ("Bloom, `dedup --set`, a file", format!("dedup --set c {filter} {half_new}")),
-            ("Bloom, `dedup --set`, a pipe", format!("dedup --set c {filter} |{half_new}")),
-            ("Bloom, `union`", "union urls.bloom urls.bloom -o c".into()),
-        ] {
-            let time = |cap: &str| {
-                let usage = track.time(&format!("seenit {words}{cap}"), 4 << 30);
-                let _ = fs::remove_file(track.path("c"));
-                usage.map(show)
-            };
-            if name.contains(&self.rows) {
-                println!("| {name} | {} | {} |", time(" --memory 64M")?, time("")?);
-            }
-        }
-        Ok(())
-    }
 }

@@ -69,10 +69,15 @@ impl Track {
     /// The name of a set of an input's keys, made if need be.
     pub fn set_of(&self, input: &str) -> Result<String> {
         let name = input.replace(".txt", ".seen");
-        if !self.path(&name).exists() {
-            self.output(&format!("seenit add {name} {input}"))?;
+        self.make_set(&name, input).map(|()| name)
+    }
+
+    /// Runs `add` with these words, unless the set exists.
+    pub fn make_set(&self, name: &str, words: &str) -> Result<()> {
+        if !self.path(name).exists() {
+            self.output(&format!("seenit add {name} {words}"))?;
         }
-        Ok(name)
+        Ok(())
     }
 
     pub fn command(&self, words: &str) -> Result<Command> {
@@ -118,19 +123,40 @@ impl Track {
             .parse()?)
     }
 
-    /// Warms so much memory for what is timed next, in a process whose peak no other inherits.
-    fn warm(&self, bytes: u64) -> Result<()> {
-        if bytes >> 24 > 0 {
-            self.output(&format!("self warm {}", bytes.min(8 << 30)))?;
+    /// Puts the files that the words name in the page cache, and warms so much memory in a process
+    /// whose peak no other inherits.
+    fn warm(&self, words: &str, bytes: u64) -> Result<()> {
+        if bytes >> 24 == 0 {
+            return Ok(());
         }
-        Ok(())
+        let paths = words.split(' ').map(|word| self.path(word.trim_start_matches(['<', '|'])));
+        for path in paths.filter(|path| path.is_file()) {
+            io::copy(&mut BufReader::with_capacity(1 << 20, File::open(path)?), &mut io::sink())?;
+        }
+        self.output(&format!("self warm {}", bytes.min(8 << 30))).map(drop)
     }
 
     /// One run that prints to nowhere, and needs about `bytes` of memory and page cache.
     pub fn time(&self, words: &str, bytes: u64) -> Result<Usage> {
-        self.warm(bytes)?;
+        self.time_telling(words, bytes, Stdio::inherit())
+    }
+
+    /// The same, with the counts in the command's summary.
+    pub fn time_with_counts(&self, words: &str, bytes: u64) -> Result<(Usage, String)> {
+        let log = self.unsynced.path().join("log");
+        let usage =
+            self.time_telling(&format!("{words} --stats"), bytes, File::create(&log)?.into());
+        let said = fs::read_to_string(log)?;
+        // The summary comes last, and ends with the time and the memory.
+        let counts = said.lines().last().and_then(|summary| summary.rsplitn(3, ", ").nth(2));
+        Ok((usage.context(said.clone())?, counts.context("no summary")?.into()))
+    }
+
+    fn time_telling(&self, words: &str, bytes: u64, stderr: Stdio) -> Result<Usage> {
+        self.warm(words, bytes)?;
         let (mut command, started) = (self.command(words)?, Instant::now());
-        measure::finish(command.stdout(Stdio::null()).spawn()?, started).context(words.to_owned())
+        let child = command.stdout(Stdio::null()).stderr(stderr).spawn()?;
+        measure::finish(child, started).context(words.to_owned())
     }
 
     pub fn output(&self, words: &str) -> Result<String> {
@@ -157,7 +183,7 @@ impl Track {
                 }
                 (contender.reset)()?;
                 let _ = fs::remove_file(output(number));
-                self.warm(contender.bytes)?;
+                self.warm(&contender.words, contender.bytes)?;
                 let mut command = self.command(&contender.words)?;
                 command.stdout(if same_output {
                     File::create(output(number))?.into()

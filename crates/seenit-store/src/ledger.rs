@@ -1,5 +1,7 @@
 //! The one interface between a stream of records and a set, wherever that set lives.
 
+use std::time::Duration;
+
 use bytemuck::{Pod, Zeroable};
 use seenit::{Hand, KeyBatch};
 
@@ -16,7 +18,7 @@ impl Verdict {
     /// The set didn't have the key.
     pub const NEW: Verdict = Verdict(1);
 
-    /// Whether this is neither: a ticket that [`Late::redeem`] takes once the input has ended.
+    /// Whether this is neither: a ticket that [`Late::redeem`] takes once the set has settled.
     #[inline(always)]
     pub fn is_late(self) -> bool {
         self.0 > 1
@@ -122,7 +124,12 @@ pub trait Ledger: Sync {
         Ok(verdicts)
     }
 
-    /// Works out the late verdicts, after the last batch.
+    /// Hears how long the caller has just waited for input, at [`Pace::Rounds`](crate::Pace::Rounds).
+    fn note_wait(&self, _waited: Duration) {}
+
+    /// Works out the late verdicts, after the last batch. At
+    /// [`Pace::Rounds`](crate::Pace::Rounds) that is the last of a round, and more may be staged
+    /// after [`confirm_held`](Self::confirm_held).
     ///
     /// # Errors
     ///
@@ -141,7 +148,7 @@ pub trait Ledger: Sync {
         Ok(())
     }
 
-    /// Hears, once, that the held output has been written as far as its first `tickets` late
+    /// Hears, once for each settling, that the held output has been written as far as its first `tickets` late
     /// verdicts reach. `u64::MAX` stands for all of it.
     ///
     /// # Errors

@@ -24,31 +24,39 @@
 #![forbid(unsafe_code)]
 
 mod algebra;
+mod batches;
+mod checks;
 mod error;
 mod exact;
 mod file;
 mod filter;
 pub mod foreign;
 mod ledger;
+mod options;
 mod overflow;
+mod parallel;
 mod set;
 mod set_file;
 mod settings;
 mod tree;
 mod window;
+mod writing;
 
+#[doc(hidden)]
+pub use batches::in_batches;
+#[doc(hidden)]
+pub use checks::{check_range, check_shrinkage};
 pub use error::{Error, Result};
 pub use exact::CappedWindow;
 #[doc(hidden)]
 pub use file::link_target;
 pub use foreign::ForeignFile;
 pub use ledger::{Commit, Ledger, Verdict};
+pub use options::{Options, Pace};
 pub use overflow::capped::{CappedSet, Limits, MOST_KEY_BYTES};
 pub use overflow::late::Late;
 pub use overflow::tape::{Scratch, TapeReader, TapeWriter};
-pub use set::{Access, Info, Operation, Options, Pace, Place, Set};
-#[doc(hidden)]
-pub use set::{check_range, check_shrinkage, in_batches};
+pub use set::{Access, Info, Operation, Place, Set};
 pub use set_file::SetFile;
 pub use settings::Settings;
 #[doc(hidden)]

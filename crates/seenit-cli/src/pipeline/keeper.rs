@@ -42,6 +42,8 @@ pub struct Keeper<'a> {
     /// Standard output, if it is a pipe and the set keeps a journal. A batch is then confirmed only
     /// once its records have been read, so a reader that leaves takes none with it.
     pipe: Option<File>,
+    /// Whether a signal waits for the run to end, however long that takes.
+    is_patient: bool,
     /// Held from the output's sync to the commit, so that no key is confirmed in between.
     state: Mutex<State>,
 }
@@ -59,12 +61,17 @@ struct State {
 
 impl<'a> Keeper<'a> {
     pub fn new(set: &'a dyn Ledger, keeping: Keeping, output: Option<File>) -> Self {
-        Self { set, keeping, output, pipe: None, state: Mutex::default() }
+        Self { set, keeping, output, pipe: None, is_patient: false, state: Mutex::default() }
     }
 
     /// Only for a set that needs no batch's keys to confirm it.
     pub fn minding(self, pipe: Option<File>) -> Self {
         Self { pipe, ..self }
+    }
+
+    /// Only for a run that can't get stuck, and may hold keys that it has read.
+    pub fn patient(self, is_patient: bool) -> Self {
+        Self { is_patient, ..self }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -79,15 +86,21 @@ impl<'a> Keeper<'a> {
         } else {
             self.set.confirm(keys, verdicts).inspect_err(|_| state.has_failed = true)?;
         }
-        if self.keeping == Keeping::AsItGoes {
-            state.waiting_since.get_or_insert_with(Instant::now);
-        }
+        self.start_waiting(state);
         self.commit_if_due(state)
     }
 
     pub fn confirm_held(&self, tickets: u64) -> Result<()> {
         let state = &mut *self.state();
-        Ok(self.set.confirm_held(tickets).inspect_err(|_| state.has_failed = true)?)
+        self.set.confirm_held(tickets).inspect_err(|_| state.has_failed = true)?;
+        self.start_waiting(state);
+        Ok(())
+    }
+
+    fn start_waiting(&self, state: &mut State) {
+        if self.keeping == Keeping::AsItGoes {
+            state.waiting_since.get_or_insert_with(Instant::now);
+        }
     }
 
     fn commit_if_due(&self, state: &mut State) -> Result<()> {
@@ -171,7 +184,8 @@ impl<'a> Keeper<'a> {
         while !is_over.load(Relaxed) {
             if let Some(signal) = system::deferred_signal() {
                 stop.store(true, Relaxed);
-                if signalled.get_or_insert_with(Instant::now).elapsed() > GRACE {
+                if !self.is_patient && signalled.get_or_insert_with(Instant::now).elapsed() > GRACE
+                {
                     let state = &mut *self.state();
                     end_by(signal, self.commit(state, Commit::Interim));
                 }

@@ -3,11 +3,12 @@
 mod chunk;
 mod keeper;
 mod printer;
+mod round;
 mod scheduler;
 
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::{Result, bail, ensure};
 use chunk::Chunk;
@@ -22,6 +23,7 @@ use crate::records::{Fault, Format, LineCount, Notes, Reader};
 use crate::report::Report;
 use crate::streams::input::{Feed, Input};
 use crate::streams::output::Output;
+use crate::system;
 
 /// What a run counted.
 #[derive(Default)]
@@ -58,6 +60,8 @@ pub struct Pipeline {
     pub saved_set: Option<String>,
     /// The format of another tool's set, which may refuse a key, and what it was opened for.
     pub foreign_set: Option<(foreign::Format, Access)>,
+    /// Whether the set wants its late verdicts settled as a stream goes on.
+    pub in_rounds: bool,
 }
 
 impl Pipeline {
@@ -84,6 +88,7 @@ impl Pipeline {
             feed: Arc::default(),
             saved_set: None,
             foreign_set: None,
+            in_rounds: false,
         })
     }
 
@@ -122,7 +127,7 @@ impl Pipeline {
     pub fn change(&self, set: &dyn Set) -> Result<Tally> {
         let as_it_goes = self.is_live() && !matches!(set.access(), Access::Rebuild { .. });
         let keeping = if as_it_goes { Keeping::AsItGoes } else { Keeping::AllOrNothing };
-        let keeper = Keeper::new(set, keeping, None);
+        let keeper = Keeper::new(set, keeping, None).patient(self.in_rounds);
         keeper.oversee(&self.feed.stopped, || self.run(set, None, Some(&keeper)))
     }
 
@@ -190,7 +195,10 @@ impl Pipeline {
             notes: Notes::default(),
             saved_set: self.saved_set.as_deref(),
             lines: LineCount::default(),
+            in_rounds: self.in_rounds,
             overflowed: false,
+            has_late: false,
+            met_fault: false,
         };
         let job = scheduler::Job {
             set,
@@ -198,9 +206,13 @@ impl Pipeline {
             budget: &self.budget,
             stop: &feed.stopped,
             foreign_set: self.foreign_set,
+            in_rounds: self.in_rounds,
         };
-        let tally =
-            job.run(reader, &mut |chunk| delivery.take(chunk)).and_then(|()| delivery.settle());
+        let outcome = job.run(reader, &mut |chunk| match chunk {
+            Some(chunk) => delivery.take(chunk),
+            None => delivery.settle(&feed.stopped),
+        });
+        let tally = delivery.finish(outcome);
         self.report.end_progress();
         tally
     }
@@ -220,16 +232,24 @@ struct Delivery<'a> {
     notes: Notes,
     saved_set: Option<&'a str>,
     lines: LineCount,
+    in_rounds: bool,
+    /// Whether any verdict has been late, and whether any still is.
     overflowed: bool,
+    has_late: bool,
+    met_fault: bool,
 }
 
 impl Delivery<'_> {
     fn take(&mut self, chunk: &Chunk) -> Result<()> {
+        self.has_late |= chunk.has_late;
         if chunk.has_late && !std::mem::replace(&mut self.overflowed, true) {
-            self.report.note(
+            self.report.note(if self.in_rounds {
+                "the set has outgrown --memory, so input that comes this fast is taken a second at \
+                 a time, through temporary files"
+            } else {
                 "the keys have outgrown --memory, so the work goes on through temporary files; \
-                 the rest of the output waits for the end of the input",
-            );
+                 the rest of the output waits for the end of the input"
+            });
         }
         if let Some(printer) = &mut self.printer {
             printer.print(chunk)?;
@@ -252,27 +272,42 @@ impl Delivery<'_> {
         self.notes.add(&chunk.records, lines_before);
         match &chunk.records.fault {
             Some(Fault { line, cause }) => {
+                self.met_fault = true;
                 bail!("{}: {cause}", chunk.records.place(lines_before, *line))
             }
             None => Ok(()),
         }
     }
 
-    fn settle(mut self) -> Result<Tally> {
-        if self.overflowed {
-            if self.shows_progress {
-                self.report.settling();
-            }
-            let mut late = self.set.settle()?;
-            self.tally.new += late.new_keys();
-            let printed =
-                self.printer.map(|printer| printer.print_held(&mut late, &self.feed.stopped));
-            let stopped_at = printed.transpose()?.flatten();
-            if let Some(keeper) = self.keeper {
-                keeper.confirm_held(stopped_at.unwrap_or(u64::MAX))?;
-            }
-            ensure!(stopped_at.is_none(), "the run was stopped");
+    /// Works out the late verdicts so far, and prints their records until told to `stop`.
+    fn settle(&mut self, stop: &AtomicBool) -> Result<()> {
+        if !std::mem::take(&mut self.has_late) {
+            return Ok(());
         }
+        if self.shows_progress && !self.in_rounds {
+            self.report.settling();
+        }
+        let mut late = self.set.settle()?;
+        self.tally.new += late.new_keys();
+        let printed = self.printer.as_mut().map(|printer| printer.print_held(&mut late, stop));
+        let stopped_at = printed.transpose()?.flatten();
+        if let Some(keeper) = self.keeper {
+            keeper.confirm_held(stopped_at.unwrap_or(u64::MAX))?;
+        }
+        ensure!(stopped_at.is_none(), "the run was stopped");
+        Ok(())
+    }
+
+    fn finish(mut self, outcome: Result<()>) -> Result<Tally> {
+        // What a stream gave before a bad record or a signal counts, as it would without rounds.
+        // After a signal, though, nothing more is printed.
+        if self.in_rounds
+            && self.met_fault
+            && (self.printer.is_none() || system::deferred_signal().is_none())
+        {
+            self.settle(&AtomicBool::new(false))?;
+        }
+        outcome.and_then(|()| self.settle(&self.feed.stopped))?;
         self.notes
             .messages(self.saved_set)
             .into_iter()

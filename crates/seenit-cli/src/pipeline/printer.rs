@@ -62,7 +62,7 @@ impl<'a> Printer<'a> {
         if self.held.is_none() && !verdict.is_late() {
             return self.output.write(records);
         }
-        let tape = self.held.get_or_insert_with(|| self.scratch.tape());
+        let tape = self.held.get_or_insert_with(|| self.scratch.wide_tape());
         let [a, b, c, d] = (records.len() as u32).to_le_bytes();
         tape.write(&[a, b, c, d, bytemuck::cast(verdict)])?;
         Ok(tape.write(records)?)
@@ -70,8 +70,8 @@ impl<'a> Printer<'a> {
 
     /// Prints the held records that turn out to be wanted. If told to stop, it ends with a late
     /// record and says how many of those it got through.
-    pub fn print_held(self, late: &mut Late, stop: &AtomicBool) -> Result<Option<u64>> {
-        let Some(held) = self.held else { return Ok(None) };
+    pub fn print_held(&mut self, late: &mut Late, stop: &AtomicBool) -> Result<Option<u64>> {
+        let Some(held) = self.held.take() else { return Ok(None) };
         let (mut held, mut piece, mut tickets) = (held.rewind()?, Vec::new(), 0);
         while !held.is_at_end() {
             let [a, b, c, d, verdict] = held.read()?;

@@ -8,6 +8,7 @@ use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::thread;
+use std::time::{Duration, Instant};
 
 use anyhow::{Error, Result, anyhow};
 use seenit::foreign::Format;
@@ -15,10 +16,12 @@ use seenit_store::foreign::rules::refusal;
 use seenit_store::{Access, Ledger, Verdict};
 
 use super::chunk::Chunk;
+use super::round::Round;
 use crate::budget::{Budget, SOLO_BYTES};
 use crate::records::{LineCount, Reader, Records};
 
-type Deliver<'a> = &'a mut (dyn FnMut(&Chunk) -> Result<()> + Send);
+/// Takes the next chunk, or `None` at the end of a round.
+type Deliver<'a> = &'a mut (dyn FnMut(Option<&Chunk>) -> Result<()> + Send);
 
 pub struct Job<'a> {
     pub set: &'a dyn Ledger,
@@ -28,6 +31,8 @@ pub struct Job<'a> {
     /// Set on failure, to end a read that waits for input.
     pub stop: &'a AtomicBool,
     pub foreign_set: Option<(Format, Access)>,
+    /// Whether late verdicts are settled a [`Round`] at a time.
+    pub in_rounds: bool,
 }
 
 /// Where a chunk in flight has got to.
@@ -49,6 +54,7 @@ enum Step<'a> {
     Read(Reader<'a>, Arc<Chunk>),
     Stage { lane: usize, number: usize, chunk: Arc<Chunk> },
     Deliver(Deliver<'a>, Arc<Chunk>),
+    EndRound(Deliver<'a>),
 }
 
 #[derive(Clone, Copy, Default)]
@@ -70,6 +76,9 @@ struct State<'a> {
     spare: Vec<(usize, Arc<Chunk>)>,
     /// Reading pauses while an oversized chunk is in flight, as memory allows for only one.
     oversized: bool,
+    round: Option<Round>,
+    /// No chunk is staged while a round is being settled.
+    settling: bool,
     bytes_read: usize,
     input_ended: bool,
     failure: Option<Error>,
@@ -95,6 +104,8 @@ impl<'a> Job<'a> {
             delivered: 0,
             spare: Vec::new(),
             oversized: false,
+            round: None,
+            settling: false,
             bytes_read: 0,
             input_ended: false,
             failure: None,
@@ -103,15 +114,17 @@ impl<'a> Job<'a> {
         let lines = state.lanes.iter().map(|_| Mutex::default()).collect();
         let shared =
             &Shared { job: self, state: Mutex::new(state), changed: Condvar::new(), lines };
-        shared.work(0, SOLO_BYTES);
+        let solo_bytes = if self.budget.threads > 1 { SOLO_BYTES } else { usize::MAX };
+        // A round needs a worker to end it while another waits for input.
+        shared.work(0, |state| state.bytes_read < solo_bytes && state.round.is_none());
         if !shared.lock().is_over() {
             thread::scope(|scope| {
-                for worker in 1..self.budget.threads {
+                for worker in 1..self.budget.threads.max(2) {
                     // If the system refuses a thread, the others do its share.
                     let _ = thread::Builder::new()
-                        .spawn_scoped(scope, move || shared.work(worker, usize::MAX));
+                        .spawn_scoped(scope, move || shared.work(worker, |_| true));
                 }
-                shared.work(0, usize::MAX);
+                shared.work(0, |_| true);
             });
         }
         shared.lock().failure.take().map_or(Ok(()), Err)
@@ -132,9 +145,24 @@ impl<'a> State<'a> {
     }
 
     fn next_step(&mut self, worker: usize, most_chunks: usize) -> Option<Step<'a>> {
+        if self.settling {
+            return None;
+        } else if self.round_time_left() == Some(Duration::ZERO) {
+            return self.due_step(|_| true).or_else(|| self.end_round_step());
+        }
         self.due_step(|owner| owner == worker)
             .or_else(|| self.read_step(worker, most_chunks))
             .or_else(|| self.due_step(|_| true))
+    }
+
+    fn round_time_left(&self) -> Option<Duration> {
+        self.round.map(|round| round.time_left(self.window.is_empty() && self.reader.is_none()))
+    }
+
+    fn end_round_step(&mut self) -> Option<Step<'a>> {
+        let deliver = self.deliver.take_if(|_| self.window.is_empty())?;
+        (self.round, self.settling) = (None, true);
+        Some(Step::EndRound(deliver))
     }
 
     /// The step nearest the output, among the chunks whose owner passes `chosen`.
@@ -201,14 +229,21 @@ impl<'a> Shared<'a> {
         result
     }
 
-    /// Takes steps until the job is over, or `until_bytes` have been read.
-    fn work(&self, worker: usize, until_bytes: usize) {
+    /// Takes steps until the job is over, or no longer `goes_on`.
+    fn work(&self, worker: usize, goes_on: impl Fn(&State) -> bool) {
         let mut state = self.lock();
-        while !state.is_over() && state.bytes_read < until_bytes {
+        while !state.is_over() && goes_on(&state) {
             let chunks = if self.job.set.wants_pause() { 1 } else { self.job.budget.chunks };
             let Some(step) = state.next_step(worker, chunks) else {
                 state.sleepers += 1;
-                state = self.changed.wait(state).expect("a panic ends the process");
+                // Whoever delivers a chunk wakes the sleepers, so only a silence needs a timer.
+                state = match state.round.filter(|_| state.window.is_empty()) {
+                    Some(round) => {
+                        let woken = self.changed.wait_timeout(state, round.time_left(true));
+                        woken.expect("a panic ends the process").0
+                    }
+                    None => self.changed.wait(state).expect("a panic ends the process"),
+                };
                 state.sleepers -= 1;
                 continue;
             };
@@ -217,15 +252,22 @@ impl<'a> Shared<'a> {
                 Step::Read(reader, chunk) => self.read(worker, reader, chunk),
                 Step::Stage { lane, number, chunk } => self.stage(lane, number, chunk),
                 Step::Deliver(deliver, chunk) => self.deliver(deliver, chunk),
+                Step::EndRound(deliver) => match deliver(None) {
+                    Ok(()) => self
+                        .update(|state| (state.deliver, state.settling) = (Some(deliver), false)),
+                    Err(error) => self.fail(error),
+                },
             }
             state = self.lock();
         }
     }
 
     fn read(&self, worker: usize, mut reader: Reader<'a>, mut chunk: Arc<Chunk>) {
+        let asked = self.job.in_rounds.then(Instant::now);
         if !reader.fill(&mut exclusive(&mut chunk).records) {
             return self.update(|state| state.input_ended = true);
         }
+        asked.inspect(|asked| self.job.set.note_wait(asked.elapsed()));
         let number = self.update(|state| {
             state.reader = Some(reader);
             state.oversized = chunk.records.oversized;
@@ -256,14 +298,16 @@ impl<'a> Shared<'a> {
     }
 
     fn deliver(&self, deliver: Deliver<'a>, chunk: Arc<Chunk>) {
-        if let Err(error) = deliver(&chunk) {
+        if let Err(error) = deliver(Some(&chunk)) {
             return self.fail(error);
         }
+        let has_late = self.job.in_rounds && chunk.has_late;
         let reusable = Some(chunk).filter(|chunk| !chunk.records.oversized);
         self.update(|state| {
             state.deliver = Some(deliver);
             let owner = state.window.pop_front().map(|flight| flight.owner);
             state.delivered += 1;
+            state.round = Round::after_chunk(state.round, has_late);
             state.oversized &= reusable.is_some();
             state.spare.extend(owner.zip(reusable));
         });

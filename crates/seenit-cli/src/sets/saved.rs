@@ -128,8 +128,10 @@ impl Request<'_> {
             let pace = match (pipeline.is_live(), self.is_held) {
                 (false, _) => Pace::Finite,
                 (true, true) => Pace::Held,
+                (true, false) if place.path().is_some() && place.format().is_none() => Pace::Rounds,
                 (true, false) => Pace::Live,
             };
+            pipeline.in_rounds = pace == Pace::Rounds;
             let options = Options {
                 settings: asked,
                 pace,

@@ -12,9 +12,9 @@ use rand::{Rng, SeedableRng, rngs::SmallRng};
 use rustix::process::{Pid, Signal, kill_process};
 use seenit_store::{Access, Options, Place, SetFile};
 
+use crate::folder::Folder;
 use crate::memory::too_many_keys;
 use crate::run::finish;
-use crate::saved::Folder;
 
 fn numbered(numbers: std::ops::Range<u32>) -> String {
     numbers.map(|n| if n % 2 == 0 { format!("{n}\n") } else { format!("key-{n}\n") }).collect()
@@ -30,7 +30,7 @@ fn held<'a>(folder: &Folder, lines: &'a str) -> HashSet<&'a str> {
     keys.into_iter().zip(absent).filter(|(_, absent)| !absent).map(|(key, _)| key).collect()
 }
 
-fn wait_until(mut is_so: impl FnMut() -> bool) {
+pub fn wait_until(mut is_so: impl FnMut() -> bool) {
     let started = Instant::now();
     while !is_so() {
         assert!(started.elapsed() < Duration::from_secs(120), "it never happened");
@@ -42,7 +42,7 @@ fn next_line(from: &mut impl BufRead) -> String {
     from.lines().next().unwrap().unwrap()
 }
 
-fn send(child: &Child, signal: Signal) {
+pub fn send(child: &Child, signal: Signal) {
     kill_process(Pid::from_child(child), signal).unwrap();
 }
 
@@ -62,7 +62,7 @@ fn kill_9_at_any_moment_omits_no_record_and_leaves_no_half_run() {
         for _ in 0..20 {
             let (first, count) = (random.random_range(0..KEYS), 1 << random.random_range(2..13));
             let input = numbered(first..KEYS.min(first + count));
-            fs::write(folder.path("in"), &input).unwrap();
+            folder.write("in", &input);
             let given: HashSet<&str> = input.lines().collect();
             let given: HashSet<&str> = all.lines().filter(|key| given.contains(key)).collect();
             let _ = fs::remove_file(folder.path("out"));
@@ -150,7 +150,7 @@ fn a_signal_saves_what_was_printed() {
 #[test]
 fn a_signal_past_the_memory_cap_saves_no_record_that_was_held_back() {
     let (folder, input) = (Folder::new(), too_many_keys(4));
-    fs::write(folder.path("in"), &input).unwrap();
+    folder.write("in", &input);
     let mut child = folder.command("dedup --set s in --memory 64M").spawn().unwrap();
     let (mut stdout, mut printed) = (child.stdout.take().unwrap(), String::new());
     // More than the cap could hold, so this is well into the late records.
@@ -187,7 +187,7 @@ fn a_failed_write_loses_no_record() {
         ("\"$0\" dedup --set s in /proc/self/mem", "Input/output error"),
     ] {
         let folder = Folder::new();
-        fs::write(folder.path("in"), &input).unwrap();
+        folder.write("in", &input);
         folder.printed("add s", "old\n");
         let outcome = folder.shell(script);
         outcome.assert_failed_with(cause);
@@ -205,7 +205,7 @@ fn a_failed_write_loses_no_record() {
 #[test]
 fn a_closed_pipe_remembers_nothing_that_may_not_have_been_read() {
     let (folder, input) = (Folder::new(), numbered(0..400_000));
-    fs::write(folder.path("in"), &input).unwrap();
+    folder.write("in", &input);
     let outcome = folder.shell("\"$0\" dedup --set s in | head -n 1");
     assert_eq!((outcome.stdout, outcome.stderr), (b"0\n".to_vec(), String::new()));
     assert!(held(&folder, &input).is_empty());
@@ -218,7 +218,7 @@ fn a_second_writer_waits_and_says_so() {
     first.stdin.as_mut().unwrap().write_all(b"a\n").unwrap();
     assert_eq!(next_line(&mut BufReader::new(first.stdout.as_mut().unwrap())), "a");
 
-    fs::write(folder.path("in"), "A\nB\nC\n").unwrap();
+    folder.write("in", "A\nB\nC\n");
     let mut second = folder.command("dedup --set s in").stdin(Stdio::null()).spawn().unwrap();
     let notice = next_line(&mut BufReader::new(second.stderr.as_mut().unwrap()));
     assert_eq!(notice, "seenit: s: waiting for another writer");

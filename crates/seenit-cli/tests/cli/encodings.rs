@@ -72,7 +72,7 @@ fn malformed_text_is_refused_rather_than_replaced() {
 
 #[test]
 fn a_gb18030_file_matches_a_utf8_set_or_the_encoding_is_named() {
-    let (names, dir) = ("张三\n李四\n", crate::saved::Folder::new());
+    let (names, dir) = ("张三\n李四\n", crate::folder::Folder::new());
     std::fs::write(dir.path("names"), gb18030(names)).unwrap();
     assert_eq!(dir.run("add set", names).stderr, "");
     dir.run("filter set names --encoding gb18030", "").assert_prints(names);

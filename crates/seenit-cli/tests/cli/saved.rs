@@ -2,76 +2,9 @@
 
 use std::collections::HashSet;
 use std::fs;
-use std::path::PathBuf;
-use std::process::{Command, Stdio};
 
-use tempfile::TempDir;
-
+use crate::folder::Folder;
 use crate::memory::too_many_keys;
-use crate::run::{BINARY, Outcome, run, seenit};
-
-/// A folder to run commands in, each given as words between spaces.
-pub struct Folder(TempDir);
-
-impl Folder {
-    /// What a command prints, when it succeeds within the least cap.
-    #[track_caller]
-    fn capped(&self, command: &str, input: &str) -> String {
-        let outcome = self.run(&format!("{command} --memory 64M --stats"), input);
-        let holds = outcome.status == Some(0) && outcome.peak_mib() <= 64.0;
-        assert!(holds, "{command}: {}", outcome.stderr);
-        String::from_utf8(outcome.stdout).unwrap()
-    }
-
-    pub fn new() -> Self {
-        Self(tempfile::tempdir().unwrap())
-    }
-
-    pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    pub fn command(&self, words: &str) -> Command {
-        let mut command = seenit(&words.split(' ').collect::<Vec<_>>());
-        command.current_dir(&self.0);
-        command
-    }
-
-    pub fn run(&self, words: &str, input: &str) -> Outcome {
-        run(&mut self.command(words), input.as_bytes())
-    }
-
-    /// Runs a script in which `$0` is the binary.
-    pub fn shell(&self, script: &str) -> Outcome {
-        let mut shell = Command::new("sh");
-        shell.args(["-c", script, BINARY]).current_dir(&self.0).stdin(Stdio::null());
-        run(shell.stdout(Stdio::piped()).stderr(Stdio::piped()), b"")
-    }
-
-    /// What a command prints, when it succeeds with nothing to say.
-    #[track_caller]
-    pub fn printed(&self, words: &str, input: &str) -> String {
-        let outcome = self.run(words, input);
-        assert_eq!((outcome.status, outcome.stderr.as_str()), (Some(0), ""));
-        String::from_utf8(outcome.stdout).unwrap()
-    }
-
-    /// The keys of a set, and none if it is missing.
-    #[track_caller]
-    pub fn keys(&self, set: &str) -> HashSet<String> {
-        let outcome = self.run(&format!("list {set}"), "");
-        assert!(
-            outcome.status == Some(0) || outcome.stderr.contains("no such set"),
-            "{}",
-            outcome.stderr
-        );
-        String::from_utf8(outcome.stdout).unwrap().lines().map(String::from).collect()
-    }
-
-    pub fn files(&self) -> usize {
-        self.0.path().read_dir().unwrap().count()
-    }
-}
 
 const KINDS: [&str; 4] =
     ["", " --window 1h", " --approx 1e-9", " --approx 1e-9 --capacity 100 --window 1h"];
@@ -106,7 +39,7 @@ fn every_kind_of_set_remembers_between_runs() {
         folder.printed("rebuild s", "1\n2\n3\n4\n5\n");
         assert_eq!(folder.printed("filter s", "7\n5\n"), "5\n");
         assert!(folder.printed("info s", "").contains(&format!("{kind}\n")));
-        assert_eq!(folder.files(), 1);
+        assert_eq!(folder.names().len(), 1);
     }
 }
 
@@ -137,7 +70,7 @@ fn four_billion_neighbours_are_added_at_once() {
     for (range, why) in [("5..4", "ends before"), ("5", "0..999"), ("0..1e15", "at most 2^40")] {
         folder.run(&format!("add t --range {range}"), "").assert_failed_with(why);
     }
-    assert_eq!(folder.files(), 1);
+    assert_eq!(folder.names().len(), 1);
 }
 
 #[test]
@@ -170,8 +103,8 @@ fn a_refused_command_says_why_and_changes_nothing() {
     folder.printed("add exact", "1\n2\n3\n");
     folder.printed("add bloom --approx 1% --capacity 5", "1\n");
     folder.printed("add recent --approx 1% --window 1h", "1\n");
-    fs::write(folder.path("text"), "1\n2\n").unwrap();
-    fs::write(folder.path("empty"), "").unwrap();
+    folder.write("text", "1\n2\n");
+    folder.write("empty", "");
     let contents = || {
         ["exact", "bloom", "recent", "text", "empty"]
             .map(|name| fs::read(folder.path(name)).unwrap())
@@ -219,7 +152,7 @@ fn a_refused_command_says_why_and_changes_nothing() {
         let outcome = folder.run(command, "4\n5\n");
         outcome.assert_failed_with(why);
         assert!(
-            outcome.stdout.is_empty() && contents() == before && folder.files() == 5,
+            outcome.stdout.is_empty() && contents() == before && folder.names().len() == 5,
             "{command}"
         );
     }
@@ -234,12 +167,12 @@ fn a_refused_command_says_why_and_changes_nothing() {
 fn a_set_larger_than_memory_holds_the_cap() {
     let folder = Folder::new();
     let inputs = [1, 2].map(too_many_keys);
-    fs::write(folder.path("0"), &inputs[0]).unwrap();
-    fs::write(folder.path("1"), &inputs[1]).unwrap();
+    folder.write("0", &inputs[0]);
+    folder.write("1", &inputs[1]);
     let capped = |command, input| folder.capped(command, input);
     let lines = |input: usize| inputs[input].split_inclusive('\n');
     let (mut first, mut both) = (HashSet::new(), HashSet::new());
-    // A stream is answered at once, and a file through piles.
+    // A stream is answered as it goes, and a file through piles.
     let new: String = lines(0).filter(|line| first.insert(*line)).collect();
     assert!(capped("dedup --set a", &inputs[0]) == new);
     assert!(folder.path("a").metadata().unwrap().len() > 64 << 20);
@@ -262,7 +195,7 @@ fn the_longest_records_are_saved_under_the_least_cap() {
     let [a, b, c] = ["a", "b", "c"].map(|end| "x".repeat((16 << 20) - 1) + end + "\n");
     let many = too_many_keys(5);
     let many = &many[..=many[..40 << 20].rfind('\n').unwrap()];
-    fs::write(folder.path("in"), [many, &b, &a, &b].concat()).unwrap();
+    folder.write("in", [many, &b, &a, &b].concat());
     assert!(folder.capped("dedup --set s", &[&a, "1\n", &a].concat()) == a.clone() + "1\n");
     assert!(folder.capped("dedup --set s in", "").ends_with(&format!("\n{b}")));
     assert!(folder.capped("filter s", &[&c[..], &b].concat()) == b);
@@ -277,14 +210,14 @@ fn the_longest_records_are_saved_under_the_least_cap() {
 fn a_filter_larger_than_memory_holds_the_cap_and_gives_the_same_answers() {
     let folder = Folder::new();
     let lines = |keys: std::ops::Range<u32>| String::from_iter(keys.map(|key| format!("{key}\n")));
-    fs::write(folder.path("in"), lines(0..700_000).repeat(2)).unwrap();
+    folder.write("in", lines(0..700_000).repeat(2));
     let flags = "--approx 1e-9 --capacity 13e6";
     assert!(folder.capped(&format!("dedup --set a in {flags}"), "") == lines(0..700_000));
     assert!(folder.path("a").metadata().unwrap().len() > 64 << 20);
     assert!(folder.capped("dedup --set a", &lines(650_000..750_000)) == lines(700_000..750_000));
     folder.capped(&format!("rebuild b {flags}"), &lines(800_000..900_000));
     folder.capped("union a b -o b", "");
-    fs::write(folder.path("in"), lines(600_000..1_000_000)).unwrap();
+    folder.write("in", lines(600_000..1_000_000));
     assert!(folder.capped("filter b in", "") == lines(600_000..750_000) + &lines(800_000..900_000));
 
     let before = folder.path("b").metadata().unwrap().len();

@@ -9,9 +9,10 @@ use std::time::Duration;
 use seenit::{Hand, Key, KeyBatch, KeyRows, KeySet, Memory, Stopped, Window};
 
 use super::THREAD_BYTES;
-use super::runs::{Runs, Search, Tiers};
+use super::runs::{Runs, Tiers};
+use super::search::Search;
 use super::sorter::Sorter;
-use crate::set_file::lock;
+use crate::parallel::lock;
 use crate::window::slice_at;
 use crate::{Ledger, Options, Result, Verdict};
 

@@ -1,16 +1,16 @@
 //! Set algebra as a merge of sorted runs, in a few megabytes whatever the sets' size.
 
 use std::collections::VecDeque;
-use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 
 use super::runs::{Run, Runs};
 use super::sorter::Sorter;
 use super::writer::Writer;
 use crate::file::{Editor, Header, Stored};
+use crate::parallel::in_parallel;
 use crate::tree::{Merge, Rule};
 use crate::window::slice_at;
-use crate::{Commit, Operation, Options, Result, Settings};
+use crate::{Commit, Limits, Operation, Options, Result, Settings};
 
 /// A merge has a buffer for each run and looks at each for every key, so it takes only so many sets.
 const MOST_SETS: usize = 8;
@@ -73,13 +73,20 @@ impl Operand {
         if self.seed == seed || self.text_bytes() == 0 {
             return Ok(self.runs.list.clone());
         }
-        let (room, mut outcome) = (options.limits.staging_bytes / 2, Ok(()));
-        let mut sorter = Sorter::new(&Runs::new(seed), 0, room, &options.limits)?;
-        let _ = self.runs.for_each_key(1, 0, |key| {
-            outcome = sorter.push(key);
-            if outcome.is_ok() { Continue(()) } else { Break(()) }
-        })?;
-        outcome.and_then(|()| sorter.finish())
+        let Limits { threads, staging_bytes, .. } = options.limits;
+        let one_thread = Limits { threads: 1, ..options.limits.clone() };
+        let merge = self.runs.merge_of(1, &[&self.runs.list], Rule::Either);
+        let sort = |places| {
+            let room = staging_bytes / 2 / threads.max(1);
+            let mut sorter = Sorter::new(&Runs::new(seed), 0, room, &one_thread)?;
+            merge.run(
+                places,
+                #[inline(always)]
+                |item| sorter.push_text(item).map(|()| true),
+            )?;
+            sorter.finish()
+        };
+        Ok(in_parallel(threads, merge.ranges(threads), sort)?.concat())
     }
 }
 

@@ -10,7 +10,8 @@ use seenit::{Key, Memory};
 
 use crate::Result;
 use crate::file::Volume;
-use crate::tree::{Builder, Container, FarText, Item, LONGEST_NEAR, Side, Tree, in_parallel};
+use crate::parallel::in_parallel;
+use crate::tree::{Builder, Container, FarText, Item, LONGEST_NEAR, Segment, Side, Tree};
 
 /// More room would save little, and offsets in the arena have 32 bits.
 const MOST_ROOM: usize = 2 << 30;
@@ -24,7 +25,7 @@ const AHEAD: usize = 16;
 
 pub(super) struct Journal {
     sides: [Side; 2],
-    room: usize,
+    pub room: usize,
     /// What is sorted on each side: the integers, and for each text the top half of its hash
     /// above its offset in the arena.
     words: [Stack<u64>; 2],
@@ -101,14 +102,21 @@ impl Journal {
         Ok(())
     }
 
-    /// Writes a tree for each side, and starts again empty.
+    /// Writes a tree for each side, gives its memory back, and starts again empty.
     pub fn drain(&mut self, volume: &Arc<Volume>, threads: usize) -> Result<[Tree; 2]> {
-        let Journal { sides, words: [ints, texts], arena, .. } =
-            std::mem::replace(self, Journal::new(self.sides, self.room));
-        let ints = write_tree(volume, sides[0], ints, threads, emit_ints)?;
+        let mut full = std::mem::replace(self, Journal::new(self.sides, self.room));
+        let ints = write_sorted(volume, self.sides[0], &mut full.words[0], threads, emit_ints)?;
+        let texts = full.drain_texts(volume, threads)?;
+        Ok([Tree::write(volume, self.sides[0], ints)?, Tree::write(volume, self.sides[1], texts)?])
+    }
+
+    /// Writes just the texts, without a directory, and keeps their memory for the next.
+    pub fn drain_texts(&mut self, volume: &Volume, threads: usize) -> Result<Vec<Segment>> {
+        let Journal { sides: [_, side], words: [_, texts], arena, .. } = self;
+        arena.len = 0;
         let emit =
             |words: &mut [u64], builder: &mut Builder| emit_texts(words, &arena.items, builder);
-        Ok([ints, write_tree(volume, sides[1], texts, threads, emit)?])
+        write_sorted(volume, *side, texts, threads, emit)
     }
 }
 
@@ -123,15 +131,16 @@ pub(super) fn lone_text(sides: [Side; 2], text: &[u8], volume: &Arc<Volume>) -> 
     ])
 }
 
-/// Sorts the words a bucket at a time, and has `emit` turn each bucket into items.
-fn write_tree(
-    volume: &Arc<Volume>,
+/// Sorts the words a bucket at a time, and has `emit` turn each bucket into items. That empties them.
+fn write_sorted(
+    volume: &Volume,
     side: Side,
-    mut words: Stack<u64>,
+    words: &mut Stack<u64>,
     threads: usize,
     emit: impl Fn(&mut [u64], &mut Builder) -> Result<()> + Sync,
-) -> Result<Tree> {
-    let (len, mut copy) = (words.len, Buffer::<u64>::zeroed(words.len, &Memory::default())?);
+) -> Result<Vec<Segment>> {
+    let len = std::mem::take(&mut words.len);
+    let mut copy = Buffer::<u64>::zeroed(len, &Memory::default())?;
     let (mut spare, mut values) = (&mut words.items[..len], &mut copy[..]);
     let ends = Cpu::best().run(
         #[inline(always)]
@@ -144,7 +153,7 @@ fn write_tree(
         let parts = values.split_off_mut(own).zip(spare.split_off_mut(own));
         (start, ends, parts.expect("the buckets cover the values"))
     });
-    let segments = in_parallel(tasks, |(offset, ends, (values, spare))| {
+    let segments = in_parallel(threads, tasks, |(offset, ends, (values, spare))| {
         let (mut builder, mut start) = (Builder::new(volume, side), 0);
         for end in ends.iter().map(|end| end - offset) {
             sort(&mut values[start..end], &mut spare[..end - start]);
@@ -153,7 +162,7 @@ fn write_tree(
         }
         builder.finish()
     })?;
-    Tree::write(volume, side, segments.concat())
+    Ok(segments.concat())
 }
 
 fn emit_ints(ints: &mut [u64], builder: &mut Builder) -> Result<()> {

@@ -1,13 +1,13 @@
 //! One lane's verdicts: from the saved runs, and from the keys that it has changed since.
 
-use seenit::{Hand, Key, KeyBatch, KeySet};
+use seenit::{Hand, KeyBatch, KeySet};
 
 use super::long::LongKeys;
-use super::runs::{Runs, Search, far_text};
-use crate::overflow::late::judge_pile;
-use crate::overflow::pile::{Piles, read_keys, write_key};
+use super::overflow::Overflow;
+use super::runs::Runs;
+use super::search::{Search, far_text};
 use crate::window::is_live;
-use crate::{Access, Limits, Result, Scratch, TapeReader, Verdict};
+use crate::{Access, Result, Scratch, Verdict};
 
 /// The verdict of a key that staging changes, if any is changed.
 pub(super) fn changing_verdict(access: Access) -> Option<Verdict> {
@@ -33,39 +33,6 @@ pub(super) struct Lane {
     /// Working space.
     candidates: Hand,
     first_time: Vec<bool>,
-}
-
-/// Piles that each meet one stretch of the saved runs, so that it is read in order and once.
-pub(super) struct Overflow {
-    pub piles: Piles,
-    /// For each side, the places at which the piles after the first begin. None if the runs
-    /// have too few keys on that side to matter.
-    cuts: [Vec<u64>; 2],
-}
-
-impl Overflow {
-    pub fn new(piles: Piles, saved: &Runs) -> Self {
-        let cuts = [0, 1].map(|side| {
-            let largest =
-                saved.list.iter().map(|run| &run.trees[side]).max_by_key(|tree| tree.bytes);
-            let cuts = largest.map_or(Vec::new(), |tree| tree.cuts(piles.splitter.parts()));
-            if cuts.len() + 1 < piles.splitter.parts() / 4 { Vec::new() } else { cuts }
-        });
-        Self { piles, cuts }
-    }
-
-    #[inline]
-    fn put_off(&mut self, saved: &Runs, key: Key) -> Result<Verdict> {
-        let side = crate::tree::Side::of(key);
-        let pile = match &self.cuts[side][..] {
-            [] => self.piles.splitter.split(key).0,
-            cuts => {
-                let place = saved.sides[side].place(key);
-                cuts.partition_point(|&cut| cut <= place)
-            }
-        };
-        self.piles.put_off(pile, key)
-    }
 }
 
 impl Lane {
@@ -154,19 +121,23 @@ impl Lane {
         Ok(outcome)
     }
 
-    /// Gives late verdicts from `first_row` on, except to the keys that it has changed.
+    /// Gives late verdicts from `first_row` on. If it `spares_changed`, the keys that it has
+    /// changed get theirs at once.
     pub fn put_off(
         &mut self,
         access: Access,
-        batch: &KeyBatch,
-        hand: &Hand,
+        (batch, hand): (&KeyBatch, &Hand),
         first_row: usize,
+        spares_changed: bool,
         verdicts: &mut [Verdict],
     ) -> Result<()> {
         let overflow = self.overflow.as_mut().expect("the lane has piles");
         let is_changed = &mut self.first_time;
+        is_changed.clear();
         is_changed.resize(batch.len(), false);
-        self.changed.contains_hand(hand, batch, is_changed);
+        if spares_changed && !self.changed.is_empty() {
+            self.changed.contains_hand(hand, batch, is_changed);
+        }
         for (row, _) in hand.keys(batch).filter(|&(row, _)| row >= first_row) {
             verdicts[row] = match is_changed[row] {
                 true => (access == Access::Remove).into(),
@@ -175,44 +146,4 @@ impl Lane {
         }
         Ok(())
     }
-}
-
-/// A verdict for each key of a pile, and how many are new. The saved runs settle some keys, and
-/// the others are judged among themselves as any pile is.
-pub(super) fn judge_against(
-    saved: &Runs,
-    slice: u64,
-    access: Access,
-    mut pile: TapeReader,
-    limits: &Limits,
-) -> Result<(TapeReader, u64)> {
-    if saved.list.is_empty() && changing_verdict(access) == Some(Verdict::NEW) {
-        return judge_pile(pile, limits);
-    }
-    let (mut answers, mut candidates) = (limits.scratch.tape(), limits.scratch.tape());
-    let (mut batch, mut search) = (KeyBatch::default(), Search::default());
-    let is_candidate = |found: bool| changing_verdict(access) == Some((!found).into());
-    // The more keys are sorted together, the more of them share a leaf.
-    let scale = (limits.settling_bytes >> 20).clamp(1, 1024);
-    while !pile.is_at_end() {
-        read_keys(&mut pile, &mut batch, scale)?;
-        search.run(saved, slice, &batch, 0..batch.len())?;
-        answers.write(bytemuck::cast_slice(&search.found))?;
-        for (key, _) in batch.iter().zip(&search.found).filter(|&(_, &found)| is_candidate(found)) {
-            write_key(&mut candidates, key)?;
-        }
-    }
-    drop((batch, search));
-
-    let (mut first_times, _) = judge_pile(candidates.rewind()?, limits)?;
-    let (mut answers, mut verdicts, mut new_keys) = (answers.rewind()?, limits.scratch.tape(), 0);
-    while !answers.is_at_end() {
-        let found = answers.read()? == [1];
-        // A key that an earlier row has changed is no longer as it was saved.
-        let is_changed = is_candidate(found) && first_times.read()? == [0];
-        let absent = found == is_changed;
-        new_keys += u64::from(absent);
-        verdicts.write(bytemuck::bytes_of(&Verdict::from(absent)))?;
-    }
-    Ok((verdicts.rewind()?, new_keys))
 }

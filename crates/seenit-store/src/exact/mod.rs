@@ -2,14 +2,17 @@
 //!
 //! Each lane looks keys up in the saved runs, and keeps those it has changed in memory. When
 //! that memory runs out, a live set writes the changes past the file's committed end and looks
-//! them up there. Any other goes on through piles, as a [`CappedSet`](crate::CappedSet) does.
+//! them up there. Any other goes on through piles, as a [`CappedSet`](crate::CappedSet) does. So
+//! does a set whose look-ups need too many reads, for the rest of the input or for one round.
 
 mod capped_window;
 mod combine;
 mod journal;
 mod lane;
 mod long;
+mod overflow;
 mod runs;
+mod search;
 mod sorter;
 mod writer;
 
@@ -19,43 +22,49 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard};
 use std::thread;
+use std::time::Duration;
 
 pub use capped_window::CappedWindow;
 pub(crate) use combine::combine;
-use lane::{Lane, Overflow, changing_verdict, judge_against};
-use runs::{Runs, Search, far_text};
+use lane::{Lane, changing_verdict};
+use overflow::{Held, Overflow};
+use runs::Runs;
+use search::{Search, far_text};
 use seenit::{Hand, Key, KeyBatch, KeySet, Memory, Splitter};
 use writer::Writer;
 
+use crate::checks::{check_key_lengths, check_range, check_shrinkage};
 use crate::file::Stored;
-use crate::overflow::pile::{Piles, read_keys, write_key};
-use crate::set::{check_key_lengths, check_range, check_shrinkage};
-use crate::set_file::{Opening, Writing, lock};
+use crate::overflow::capped::PILES;
+use crate::overflow::pile::Piles;
+use crate::overflow::strain::Strain;
+use crate::parallel::lock;
+use crate::set_file::Opening;
 use crate::tree::LONGEST_NEAR;
 use crate::window::slice_at;
+use crate::writing::Writing;
 use crate::{
-    Access, Commit, Info, Late, Ledger, Limits, MOST_KEY_BYTES, Options, Result, Set, Settings,
-    TapeWriter, Verdict,
+    Access, Commit, Info, Late, Ledger, Limits, MOST_KEY_BYTES, Options, Pace, Result, Set,
+    Settings, Verdict,
 };
 
 /// What a thread needs to search the file, or to merge runs and build a segment.
 const THREAD_BYTES: usize = 2 << 20;
-
-/// What a thread needs to judge a pile, which has no key too long for a leaf.
-const PILE_THREAD_BYTES: usize = 10 * LONGEST_NEAR;
 
 pub(crate) struct ExactSet {
     path: PathBuf,
     settings: Settings,
     access: Access,
     options: Options,
+    /// Whether verdicts may wait for the end of the input.
     may_be_late: bool,
     shares: Shares,
     splitter: Splitter,
     lanes: Vec<Mutex<Lane>>,
     /// Taken before any lane.
     changes: Writing<Changes>,
-    slices: Mutex<Slices>,
+    arrivals: Mutex<Arrivals>,
+    strain: Strain,
     /// The runs as opened or last committed, and the file's length then.
     committed: Mutex<(Runs, u64)>,
     wants_pause: AtomicBool,
@@ -74,8 +83,9 @@ struct Shares {
 }
 
 impl Shares {
-    fn new(limits: &Limits, access: Access, may_be_late: bool, saved: &Runs) -> Self {
-        let all = if may_be_late { limits.bytes_beside_piles() } else { limits.staging_bytes };
+    fn new(options: &Options, access: Access, may_be_late: bool, saved: &Runs) -> Self {
+        let (limits, has_piles) = (&options.limits, may_be_late || options.pace == Pace::Rounds);
+        let all = if has_piles { limits.bytes_beside_piles() } else { limits.staging_bytes };
         let all = all.saturating_sub(limits.threads * THREAD_BYTES).max(all / 2);
         let saved_bytes: u64 = saved.list.iter().map(|run| run.bytes()).sum();
         // An image is up to eight times its segment, for the sparsest integers, and memory comes in
@@ -94,16 +104,21 @@ impl Shares {
 
 struct Changes {
     writer: Writer,
-    /// From the first late verdict on, the keys that may have changed and their verdicts.
-    held: Option<(TapeWriter, TapeWriter)>,
-    late: Late,
+    held: Option<Held>,
 }
 
-/// The slice that each batch in flight arrived in, on which its lanes and the writer must agree.
-struct Slices {
+/// How each batch in flight is treated, on which its lanes and the writer must agree.
+struct Arrivals {
     confirmed: u64,
-    in_flight: VecDeque<u64>,
-    latest: u64,
+    in_flight: VecDeque<Arrival>,
+    latest: Arrival,
+}
+
+#[derive(Clone, Copy)]
+struct Arrival {
+    slice: u64,
+    /// Whether every lane puts its keys off.
+    is_late: bool,
 }
 
 impl ExactSet {
@@ -114,7 +129,7 @@ impl ExactSet {
             (None, editor) => Runs::new(editor.as_ref().map_or(0, |editor| editor.seed())),
         };
         let may_be_late = options.pace.may_be_late(&settings);
-        let shares = Shares::new(&options.limits, access, may_be_late, &saved);
+        let shares = Shares::new(options, access, may_be_late, &saved);
         let splitter = Splitter::new(options.limits.lanes().ilog2());
         let images = Memory::capped(shares.images);
         // A live lane can't refuse a key. It asks for a pause well before its share is used.
@@ -132,13 +147,14 @@ impl ExactSet {
                 options,
             ),
             held: None,
-            late: Late::default(),
         });
-        let latest = slice_at(settings.window, (options.clock)()).max(saved.latest);
+        let slice = slice_at(settings.window, (options.clock)()).max(saved.latest);
+        let latest = Arrival { slice, is_late: false };
         Ok(Self {
             lanes: (0..splitter.parts()).map(lane).collect(),
             changes: Writing::new(&path, changes),
-            slices: Mutex::new(Slices { confirmed: 0, in_flight: VecDeque::new(), latest }),
+            arrivals: Mutex::new(Arrivals { confirmed: 0, in_flight: VecDeque::new(), latest }),
+            strain: Strain::default(),
             committed: Mutex::new((saved, stored.map_or(0, |Stored { header, .. }| header.end))),
             wants_pause: AtomicBool::new(false),
             options: options.clone(),
@@ -152,66 +168,83 @@ impl ExactSet {
         })
     }
 
-    /// The current slice. Where verdicts may be late, time stands still.
-    fn now(&self, slices: &mut Slices) -> u64 {
-        if !self.may_be_late && self.settings.window.is_some() {
-            slices.latest =
-                slice_at(self.settings.window, (self.options.clock)()).max(slices.latest);
+    /// The current slice. Time stands still where verdicts may be late, and during a round.
+    fn now(&self, Arrivals { latest, .. }: &mut Arrivals) -> u64 {
+        if !self.may_be_late && !latest.is_late && self.settings.window.is_some() {
+            latest.slice = slice_at(self.settings.window, (self.options.clock)()).max(latest.slice);
         }
-        slices.latest
+        latest.slice
     }
 
-    fn slice_of_batch(&self, number: u64) -> u64 {
-        let mut slices = lock(&self.slices);
-        let index = (number - slices.confirmed) as usize;
-        if index == slices.in_flight.len() {
-            let now = self.now(&mut slices);
-            slices.in_flight.push_back(now);
+    /// How the lane's next batch is treated. The first lane to get it decides.
+    fn arrival(&self, lane: &Lane, batch: &KeyBatch) -> Arrival {
+        let arrivals = &mut *lock(&self.arrivals);
+        let index = (lane.staged - arrivals.confirmed) as usize;
+        if index == arrivals.in_flight.len() {
+            self.now(arrivals);
+            // Piles cost about one reading of the whole set, which the searches have then spent.
+            // A round must begin with a key that is sure to be late, for the caller to know of it.
+            arrivals.latest.is_late = arrivals.latest.is_late
+                || self.strain.reads() > lane.saved.leaves() / 4
+                    && !batch.is_empty()
+                    && batch.bytes.len() <= LONGEST_NEAR
+                    && (self.may_be_late || self.options.allows_round(&self.settings));
+            arrivals.in_flight.push_back(arrivals.latest);
         }
-        slices.in_flight[index]
+        arrivals.in_flight[index]
     }
 
     /// Judges a hand that has no key too long for a leaf.
     fn stage_near(
         &self,
         (number, lane): (usize, &mut Lane),
-        slice: u64,
         batch: &KeyBatch,
         hand: &Hand,
         verdicts: &mut [Verdict],
     ) -> Result<()> {
+        let Arrival { slice, is_late } = self.arrival(lane, batch);
         let is_new_slice = slice > lane.slice;
         lane.begin(slice);
 
         let mut first_late = 0;
-        if lane.overflow.is_none() {
+        if !is_late && lane.overflow.is_none() {
             let outcome = lane.judge(self.access, batch, hand, verdicts)?;
-            if !self.may_be_late {
-                let is_large =
-                    lane.changed.memory_bytes() > self.shares.changed / 2 / self.lanes.len();
-                if self.access != Access::Read && (is_large || is_new_slice) {
-                    self.wants_pause.store(true, Relaxed);
-                }
-                return Ok(outcome.map_err(seenit::Error::from)?);
+            let reads = std::mem::take(&mut lane.search.finder.strain);
+            self.strain.add(reads, batch.len() / self.lanes.len());
+            let is_large = lane.changed.memory_bytes() > self.shares.changed / 2 / self.lanes.len();
+            if !self.may_be_late && self.access != Access::Read && (is_large || is_new_slice) {
+                self.wants_pause.store(true, Relaxed);
             }
-            // Piles cost about one reading of the whole set, which the searches have now spent.
-            let leaves = lane.saved.list.iter().flat_map(|run| &run.trees).map(|tree| tree.leaves);
-            let is_strained = lane.search.finder.strain > leaves.sum();
             first_late = match outcome {
-                Ok(()) if !is_strained => return Ok(()),
-                Ok(()) => batch.len(),
-                Err(stop) => stop.done,
+                Err(stop) if self.may_be_late => stop.done,
+                outcome => return Ok(outcome.map_err(seenit::Error::from)?),
             };
-            let piles = Piles::new(number, self.lanes.len(), &self.options.limits.scratch);
-            lane.overflow = Some(Overflow::new(piles, &lane.saved));
         }
-        lane.put_off(self.access, batch, hand, first_late, verdicts)
+        lane.overflow.get_or_insert_with(|| {
+            let piles = Piles::new(number, self.lanes.len(), &self.options.limits.scratch);
+            Overflow::new(piles, &lane.saved)
+        });
+        lane.put_off(self.access, (batch, hand), first_late, self.may_be_late, verdicts)
+    }
+
+    /// The limits of work on the piles. In a round, the caller's buffers and commits go on.
+    fn settling_limits(&self) -> Limits {
+        let mut limits = self.options.limits.clone();
+        if !self.may_be_late {
+            let all = limits.staging_bytes;
+            limits.settling_bytes = all.saturating_sub(limits.threads * THREAD_BYTES).max(all / 2);
+        }
+        limits
+    }
+
+    fn all_lanes(&self) -> Vec<MutexGuard<'_, Lane>> {
+        self.lanes.iter().map(lock).collect()
     }
 
     /// Every lane, if none has a batch that is not yet confirmed.
     fn idle_lanes(&self) -> Option<Vec<MutexGuard<'_, Lane>>> {
-        let lanes: Vec<_> = self.lanes.iter().map(lock).collect();
-        lock(&self.slices).in_flight.is_empty().then_some(lanes)
+        let lanes = self.all_lanes();
+        lock(&self.arrivals).in_flight.is_empty().then_some(lanes)
     }
 
     /// Has idle lanes find their changed keys in the runs of a writer that has flushed them.
@@ -247,14 +280,13 @@ impl Ledger for ExactSet {
     ) -> Result<()> {
         check_key_lengths(&self.path, batch, self.longest_key())?;
         let (lane, hand) = (&mut *lock(&self.lanes[number]), &hands[number]);
-        let slice = self.slice_of_batch(lane.staged);
         let is_far = |&row: &usize| far_text(batch, row).is_some();
         if batch.bytes.len() <= LONGEST_NEAR {
-            return self.stage_near((number, lane), slice, batch, hand, verdicts);
+            return self.stage_near((number, lane), batch, hand, verdicts);
         }
         let mut near = Hand::default();
         near.select(hand, |row| !is_far(&row));
-        self.stage_near((number, lane), slice, batch, &near, verdicts)?;
+        self.stage_near((number, lane), batch, &near, verdicts)?;
         for row in hand.rows().filter(is_far) {
             verdicts[row] =
                 lane.judge_far(self.access, batch, row, &self.options.limits.scratch)?;
@@ -262,57 +294,66 @@ impl Ledger for ExactSet {
         Ok(())
     }
 
-    /// This ends the staging: the changed keys are dropped to make room.
+    fn note_wait(&self, waited: Duration) {
+        self.strain.rest(waited);
+    }
+
+    /// The changed keys and the runs' images are dropped to make room.
     fn settle(&self) -> Result<Late> {
-        let mut piles = Vec::new();
-        for mut lane in self.lanes.iter().map(lock) {
+        let (mut piles, mut saved) = (Vec::new(), lock(&self.lanes[0]).saved.uncached());
+        for mut lane in self.all_lanes() {
             lane.forget_changes();
-            piles.extend(
-                lane.overflow.take().map(|own| own.piles.rewind()).transpose()?.unwrap_or_default(),
-            );
+            lane.saved = saved.clone();
+            if let Some(overflow) = lane.overflow.take() {
+                piles.extend(overflow.piles.rewind()?);
+            }
         }
-        self.changes.with(|changes| changes.writer.flush())?;
-        let (saved, slice) = (lock(&self.lanes[0]).saved.clone(), lock(&self.slices).latest);
-        let mut limits = self.options.limits.clone();
-        let left = limits.settling_bytes.saturating_sub(self.shares.images);
-        limits.settling_bytes = left.max(limits.settling_bytes / 4);
-        let late = Late::judge(piles, &limits, PILE_THREAD_BYTES, |pile, limits| {
-            judge_against(&saved, slice, self.access, pile, limits)
+        self.changes.with(|Changes { writer, .. }| {
+            writer.runs = writer.runs.uncached();
+            writer.flush()?;
+            // The piles of a round may have keys that were changed before it.
+            if !self.may_be_late {
+                saved = writer.runs.clone();
+            }
+            Ok(())
         })?;
-        self.changes.with(|changes| {
-            changes.late = late.clone();
+        {
+            let (committed, _) = &mut *lock(&self.committed);
+            *committed = committed.uncached();
+        }
+        self.strain.clear();
+        let Arrival { slice, .. } = {
+            let latest = &mut lock(&self.arrivals).latest;
+            std::mem::replace(latest, Arrival { is_late: false, ..*latest })
+        };
+        let limits = self.settling_limits();
+        let late = overflow::judge(piles.clone(), (&saved, slice), self.access, &limits)?;
+        self.changes.with(|Changes { held, .. }| {
+            if let Some(held) = held {
+                held.settled = (piles, late.clone());
+            }
             Ok(())
         })?;
         Ok(late)
     }
 
     fn confirm(&self, batch: &KeyBatch, verdicts: &[Verdict]) -> Result<()> {
-        let slice = {
-            let mut slices = lock(&self.slices);
-            slices.confirmed += 1;
-            slices.in_flight.pop_front().expect("a batch is staged before it is confirmed")
+        let Arrival { slice, .. } = {
+            let mut arrivals = lock(&self.arrivals);
+            arrivals.confirmed += 1;
+            arrivals.in_flight.pop_front().expect("a batch is staged before it is confirmed")
         };
         let Some(change) = changing_verdict(self.access) else { return Ok(()) };
-        self.changes.with(|Changes { writer, held, .. }| {
+        self.changes.with(|Changes { writer, held }| {
             writer.advance(slice)?;
-            if held.is_none() && verdicts.iter().fold(false, |any, verdict| any | verdict.is_late())
+            if held.is_some() || verdicts.iter().fold(false, |any, verdict| any | verdict.is_late())
             {
-                let scratch = &self.options.limits.scratch;
-                *held = Some((scratch.tape(), scratch.tape()));
+                // Settling does all that a pause would.
+                self.wants_pause.store(false, Relaxed);
+                let held = held.get_or_insert_with(|| Held::new(&self.options.limits.scratch));
+                return held.push(batch, verdicts, change);
             }
-            match held {
-                None => {
-                    for_each_row(verdicts, |is| is == change, |row| writer.note(batch.key(row)))?
-                }
-                Some((keys, their_verdicts)) => for_each_row(
-                    verdicts,
-                    |is| is == change || is.is_late(),
-                    |row| {
-                        their_verdicts.write(bytemuck::bytes_of(&verdicts[row]))?;
-                        write_key(keys, batch.key(row))
-                    },
-                )?,
-            }
+            for_each_row(verdicts, change, |row| writer.note(batch.key(row)))?;
             if self.wants_pause.load(Relaxed)
                 && let Some(lanes) = self.idle_lanes()
             {
@@ -324,25 +365,14 @@ impl Ledger for ExactSet {
         })
     }
 
-    fn confirm_held(&self, mut tickets: u64) -> Result<()> {
-        self.changes.with(|Changes { writer, held, late }| {
-            let Some((keys, verdicts)) = held.take() else { return Ok(()) };
-            let (mut keys, mut verdicts, mut late) =
-                (keys.rewind()?, verdicts.rewind()?, std::mem::take(late));
-            let mut batch = KeyBatch::default();
-            while tickets > 0 && !keys.is_at_end() {
-                read_keys(&mut keys, &mut batch, 1)?;
-                for key in batch.iter() {
-                    let verdict: Verdict = bytemuck::cast(verdicts.read::<1>()?);
-                    if Some(late.redeem(verdict)?) == changing_verdict(self.access) {
-                        writer.note(key)?;
-                    }
-                    tickets -= u64::from(verdict.is_late());
-                    if tickets == 0 {
-                        break;
-                    }
-                }
-            }
+    fn confirm_held(&self, tickets: u64) -> Result<()> {
+        let Some(change) = changing_verdict(self.access) else { return Ok(()) };
+        self.changes.with(|Changes { writer, held }| {
+            let Some(held) = held.take() else { return Ok(()) };
+            let stretches = PILES / self.lanes.len();
+            held.release(tickets, change, stretches, writer, &self.settling_limits())?;
+            writer.flush()?;
+            self.refresh(self.all_lanes(), writer);
             Ok(())
         })
     }
@@ -388,13 +418,13 @@ impl Set for ExactSet {
     }
 
     fn info(&self) -> Result<Info> {
-        let now = self.now(&mut lock(&self.slices));
+        let now = self.now(&mut lock(&self.arrivals));
         let (runs, bytes) = &*lock(&self.committed);
         Ok(Info { keys: runs.len(now), bytes: *bytes, current_rate: None })
     }
 
     fn list(&self, visit: &mut dyn FnMut(Key<'_>) -> ControlFlow<()>) -> Result<()> {
-        let (runs, now) = (lock(&self.committed).0.clone(), self.now(&mut lock(&self.slices)));
+        let (runs, now) = (lock(&self.committed).0.clone(), self.now(&mut lock(&self.arrivals)));
         if runs.for_each_key(0, now, &mut *visit)?.is_continue() {
             _ = runs.for_each_key(1, now, visit)?;
         }
@@ -407,7 +437,7 @@ impl Set for ExactSet {
         if !range.is_empty() {
             self.changes.with(|Changes { writer, .. }| {
                 let lanes = self.idle_lanes().expect("no batch is in flight");
-                writer.advance(self.now(&mut lock(&self.slices)))?;
+                writer.advance(self.now(&mut lock(&self.arrivals)))?;
                 added = writer.add_range(range)?;
                 self.refresh(lanes, writer);
                 Ok(())
@@ -417,18 +447,18 @@ impl Set for ExactSet {
     }
 }
 
-/// Visits the rows with a wanted verdict, without a branch for each that no predictor could learn.
+/// Visits the rows with the wanted verdict, without a branch for each that no predictor could learn.
 #[inline(always)]
 fn for_each_row(
     verdicts: &[Verdict],
-    wanted: impl Fn(Verdict) -> bool,
+    wanted: Verdict,
     mut visit: impl FnMut(usize) -> Result<()>,
 ) -> Result<()> {
     for (block, verdicts) in verdicts.chunks(256).enumerate() {
         let (mut rows, mut count) = ([0u8; 256], 0);
         for (row, &verdict) in verdicts.iter().enumerate() {
             rows[count % 256] = row as u8;
-            count += usize::from(wanted(verdict));
+            count += usize::from(verdict == wanted);
         }
         rows[..count].iter().try_for_each(|&row| visit(block * 256 + usize::from(row)))?;
     }

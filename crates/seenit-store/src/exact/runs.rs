@@ -7,12 +7,12 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
+use seenit::Key;
 use seenit::encoding::{Fields, put};
-use seenit::{Key, KeyBatch, Memory};
 
 use crate::Result;
 use crate::file::{Extent, Stored, Volume};
-use crate::tree::{Finder, LONGEST_NEAR, Merge, Query, Rule, Side, Tree};
+use crate::tree::{Merge, Rule, Side, Tree};
 use crate::window::is_live;
 
 /// Runs whose sizes are within a factor of 2^`bits` form a tier, and `most` of them are merged.
@@ -83,6 +83,17 @@ impl Runs {
                 .for_each(|tree| put(&mut bytes, [tree.directory.offset, tree.directory.len]));
         }
         volume.append_block(bytes)
+    }
+
+    /// The same runs, with nothing of them in memory.
+    pub fn uncached(&self) -> Runs {
+        let copy =
+            |run: &Arc<Run>| Run { trees: run.trees.each_ref().map(Tree::uncached), ..**run };
+        Runs { list: self.list.iter().map(copy).map(Arc::new).collect(), ..*self }
+    }
+
+    pub fn leaves(&self) -> u64 {
+        self.list.iter().flat_map(|run| &run.trees).map(|tree| tree.leaves).sum()
     }
 
     pub fn live(&self, now: u64) -> impl Iterator<Item = &Arc<Run>> {
@@ -188,65 +199,5 @@ impl Runs {
             rule,
             within: 0..=u64::MAX,
         }
-    }
-}
-
-/// One thread's means of looking keys up in runs.
-#[derive(Default)]
-pub(super) struct Search {
-    pub finder: Finder,
-    queries: [Vec<Query>; 2],
-    /// The answers by row.
-    pub found: Vec<bool>,
-}
-
-impl Search {
-    /// A search that keeps what is asked often in `memory`, which has so many bytes.
-    pub fn caching_in(memory: &Memory, bytes: usize) -> Self {
-        Self { finder: Finder::caching_in(memory, bytes), ..Self::default() }
-    }
-
-    /// Looks up some rows of a batch. The others are left as not found.
-    pub fn run(
-        &mut self,
-        runs: &Runs,
-        now: u64,
-        batch: &KeyBatch,
-        rows: impl Iterator<Item = usize>,
-    ) -> Result<()> {
-        self.found.clear();
-        self.found.resize(batch.len(), false);
-        self.queries.iter_mut().for_each(Vec::clear);
-        if runs.list.is_empty() {
-            return Ok(());
-        }
-        rows.for_each(|row| {
-            let key = batch.key(row);
-            let side = Side::of(key);
-            self.queries[side].push(Query { place: runs.sides[side].place(key), row });
-        });
-        if batch.bytes.len() > LONGEST_NEAR {
-            let is_far = |query: &mut Query| far_text(batch, query.row).is_some();
-            for Query { place, row } in self.queries[1].extract_if(.., is_far) {
-                let text = far_text(batch, row).expect("the key is far");
-                for run in runs.live(now) {
-                    self.found[row] ^= self.finder.find_far(&run.trees[1], place, text)?;
-                }
-            }
-        }
-        let keys = runs.live(now).map(|run| run.gain.unsigned_abs() as f64).sum();
-        self.finder.share_among(runs.live(now).flat_map(|run| &run.trees), keys);
-        for (tree, queries) in runs.live(now).flat_map(|run| run.trees.iter().zip(&self.queries)) {
-            self.finder.flip(tree, batch, queries, &mut self.found)?;
-        }
-        Ok(())
-    }
-}
-
-/// A row's key, if it is too long for a leaf.
-pub(super) fn far_text(batch: &KeyBatch, row: usize) -> Option<&[u8]> {
-    match batch.key(row) {
-        Key::Bytes(text) if text.len() > LONGEST_NEAR => Some(text),
-        _ => None,
     }
 }

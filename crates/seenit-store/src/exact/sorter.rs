@@ -1,13 +1,14 @@
 //! Sorts any number of distinct keys into runs, in a temporary file.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use seenit::Key;
 
 use super::journal::{Journal, lone_text};
 use super::runs::{Run, Runs, Tiers};
 use crate::file::Volume;
-use crate::tree::{LONGEST_NEAR, Tree};
+use crate::parallel::lock;
+use crate::tree::{Item, LONGEST_NEAR, Tree};
 use crate::{Limits, Result};
 
 pub(super) struct Sorter {
@@ -28,7 +29,7 @@ impl Sorter {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, key: Key) -> Result<()> {
         if let Key::Bytes(text) = key
             && text.len() > LONGEST_NEAR
@@ -39,6 +40,20 @@ impl Sorter {
             self.flush()?;
         }
         self.journal.push(key)
+    }
+
+    /// Takes a text of another tree.
+    #[inline(always)]
+    pub fn push_text(&mut self, item: Item) -> Result<()> {
+        match item.far() {
+            None => self.push(Key::Bytes(item.data)),
+            Some(text) => {
+                // All threads together have room for one such text.
+                static IN_MEMORY: Mutex<()> = Mutex::new(());
+                let _turn = lock(&IN_MEMORY);
+                self.push(Key::Bytes(&text.read()?))
+            }
+        }
     }
 
     fn flush(&mut self) -> Result<()> {

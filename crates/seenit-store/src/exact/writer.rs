@@ -8,7 +8,7 @@ use seenit::Key;
 use super::journal::{Journal, lone_text};
 use super::runs::{Run, Runs, Tiers};
 use crate::file::{Editor, HEADER_BYTES, QUICK_BYTES};
-use crate::tree::{Builder, Container, LONGEST_NEAR, Rule, Tree};
+use crate::tree::{Builder, Container, LONGEST_NEAR, Rule, Segment, Tree};
 use crate::{Commit, Error, Options, Result};
 
 pub(super) struct Writer {
@@ -58,6 +58,19 @@ impl Writer {
             self.merge_tiers(Tiers::LITTLE_WORK)?;
         }
         self.journal.push(key)
+    }
+
+    /// Takes such texts that are in its volume already, in order.
+    pub fn note_texts(&mut self, segments: Vec<Segment>) -> Result<()> {
+        let (volume, [ints, texts]) = (self.editor.volume(), self.runs.sides);
+        let trees = [Tree::write(volume, ints, Vec::new())?, Tree::write(volume, texts, segments)?];
+        self.absorb(trees[1].items as i64, trees)?;
+        self.merge_tiers(Tiers::LITTLE_WORK)
+    }
+
+    /// The most memory that noted keys take.
+    pub fn journal_room(&self) -> usize {
+        self.journal.room
     }
 
     /// Writes the noted keys as a run, past the committed end.
@@ -120,10 +133,15 @@ impl Writer {
 
     pub fn commit(&mut self, when: Commit) -> Result<()> {
         self.flush()?;
+        let (end, stored) = (self.editor.volume().end(), self.editor.stored());
+        let written = end.saturating_sub(stored.map_or(0, |stored| stored.header.end));
+        // Slow housekeeping comes after a commit of its own, so as not to delay the keys. At the
+        // end of a run that wrote about as much itself, that would only cost a second sync.
+        let quick = if when == Commit::Last { QUICK_BYTES.max(3 * written) } else { QUICK_BYTES };
         let is_slow = match self.needs_rewrite(when) {
-            true => self.editor.volume().end(),
+            true => end,
             false => self.runs.crowded_tier(Tiers::FEW_RUNS).iter().map(|run| run.bytes()).sum(),
-        } > QUICK_BYTES;
+        } > quick;
         if is_slow && (when == Commit::Interim || !self.editor.is_unpublished()) {
             self.publish()?;
         }

@@ -1,6 +1,6 @@
 //! The one writer of a set's file.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -8,16 +8,16 @@ use std::sync::Arc;
 use atomic_write_file::AtomicWriteFile;
 
 use super::header::{COPY_BYTES, FORMAT};
-use super::lock::{Lock, StandIn, is_at};
-use super::{Extent, HEADER_BYTES, Header, Stored, Volume};
+use super::{Extent, HEADER_BYTES, Header, Lock, Stored, Volume};
 use crate::{Error, Options, Result, Settings};
 
 /// Holds the lock. Dropping it discards what was not committed.
 pub(crate) struct Editor {
-    /// What messages call the set, and where it is, past any symbolic links.
+    /// What messages call the set.
     path: PathBuf,
-    target: PathBuf,
-    locked: Locked,
+    lock: Lock,
+    /// The file that readers find, as of its last commit.
+    stored: Option<Stored>,
     /// The file that will take the set's place at the next commit.
     draft: Option<Draft>,
     settings: Settings,
@@ -26,19 +26,11 @@ pub(crate) struct Editor {
     in_doubt: bool,
 }
 
-/// The file that the lock is on.
-enum Locked {
-    /// The one that readers find, as of its last commit.
-    Set(Stored),
-    StandIn {
-        _lock: StandIn,
-    },
-}
-
 /// A file with no name yet.
 pub(crate) struct Draft {
     pub volume: Arc<Volume>,
     replacement: AtomicWriteFile,
+    locked: File,
 }
 
 impl Editor {
@@ -48,35 +40,22 @@ impl Editor {
     pub fn lock(path: &Path, create: bool, options: &Options) -> Result<Editor> {
         // Something that isn't a set is refused at once, whoever may have it locked.
         let vet = |file: &File| Header::read(file, path).map(drop);
-        let (locked, settings, seed) = match Lock::take(path, create, options, vet)? {
-            Lock::Set(file) => {
-                let stored = Stored::read(file, path)?;
-                let Header { settings, seed, end, .. } = stored.header;
-                stored.volume.rewind(end);
-                (Locked::Set(stored), settings, seed)
+        let lock = Lock::take(path, create, options, vet)?;
+        let file = lock.file().map(File::try_clone).transpose().map_err(Error::file(path))?;
+        let stored = file.map(|file| Stored::read(file, path)).transpose()?;
+        let (settings, seed) = match &stored {
+            Some(Stored { volume, header }) => {
+                volume.rewind(header.end);
+                (header.settings, header.seed)
             }
-            Lock::StandIn(_lock) => {
-                (Locked::StandIn { _lock }, Settings::default(), RandomState::new().hash_one(0))
-            }
+            None => (Settings::default(), RandomState::new().hash_one(0)),
         };
-        let target = std::path::absolute(link_target(path)).map_err(Error::file(path))?;
-        Ok(Editor {
-            path: path.into(),
-            target,
-            locked,
-            draft: None,
-            settings,
-            seed,
-            in_doubt: false,
-        })
+        Ok(Editor { path: path.into(), lock, stored, draft: None, settings, seed, in_doubt: false })
     }
 
     /// The set as last committed, unless it never was.
     pub fn stored(&self) -> Option<&Stored> {
-        match &self.locked {
-            Locked::Set(stored) => Some(stored),
-            Locked::StandIn { .. } => None,
-        }
+        self.stored.as_ref()
     }
 
     pub fn seed(&self) -> u64 {
@@ -104,10 +83,9 @@ impl Editor {
     /// An empty volume beside the set, which has no effect unless it is [adopted](Self::adopt).
     pub fn new_draft(&self) -> Result<Draft> {
         let make = || {
-            let replacement = AtomicWriteFile::options().read(true).open(&self.target)?;
-            let file = replacement.as_file().try_clone()?;
-            file.lock()?;
-            Ok(Draft { volume: Arc::new(Volume::new(file, &self.path, HEADER_BYTES)), replacement })
+            let (replacement, locked) = self.lock.draft()?;
+            let volume = Arc::new(Volume::new(locked.try_clone()?, &self.path, HEADER_BYTES));
+            Ok(Draft { volume, replacement, locked })
         };
         make().map_err(Error::file(&self.path))
     }
@@ -120,11 +98,7 @@ impl Editor {
     /// telling what is, so the editor must be dropped.
     pub fn commit(&mut self, root: Extent) -> Result<()> {
         let (volume, old) = (self.volume().clone(), self.stored().map(|stored| stored.header));
-        let is_in_place = match self.stored() {
-            Some(stored) => is_at(stored.volume.file(), &self.target),
-            None => !self.target.exists(),
-        };
-        if !is_in_place {
+        if !self.lock.is_in_place() {
             let why = "something else has moved the file or put one there, so nothing was saved";
             return Err(Error::unsuited(&self.path, why));
         }
@@ -139,12 +113,11 @@ impl Editor {
         };
         let copy = header.to_bytes();
         self.in_doubt = true;
-        if let Some(Draft { replacement, .. }) = self.draft.take() {
+        if let Some(Draft { replacement, locked, .. }) = self.draft.take() {
             volume.write_at(0, &copy.repeat(2))?;
             volume.sync()?;
             volume.change(0, |_| replacement.commit())?;
-            // Whoever waits for the old lock moves on to the new file's.
-            self.locked.release();
+            self.lock.move_to(locked);
         } else {
             // A crash or a flipped byte may have left the second copy behind, and it is about to
             // be the only one.
@@ -154,7 +127,7 @@ impl Editor {
             volume.sync()?;
             volume.write_at(COPY_BYTES as u64, &copy)?;
         }
-        (self.locked, self.in_doubt) = (Locked::Set(Stored { volume, header }), false);
+        (self.stored, self.in_doubt) = (Some(Stored { volume, header }), false);
         Ok(())
     }
 }
@@ -169,25 +142,5 @@ impl Drop for Editor {
                 volume.rewind(header.end);
             }
         }
-        self.locked.release();
     }
-}
-
-impl Locked {
-    /// Closing would not do, since searches may still have the set's file open.
-    fn release(&self) {
-        if let Locked::Set(stored) = self {
-            let _ = stored.volume.file().unlock();
-        }
-    }
-}
-
-/// Where a chain of symbolic links ends, whether or not a file is there yet. It must not loop.
-pub fn link_target(path: &Path) -> PathBuf {
-    let mut path = path.to_owned();
-    while let Ok(target) = fs::read_link(&path) {
-        path.pop();
-        path.push(target);
-    }
-    path
 }

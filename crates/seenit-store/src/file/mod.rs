@@ -11,14 +11,15 @@ mod lock;
 mod volume;
 
 use std::fs::{self, File};
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 
 pub(crate) use editor::Editor;
-pub use editor::link_target;
 pub(crate) use header::{HEADER_BYTES, Header};
-pub(crate) use lock::{Lock, is_at};
+pub(crate) use lock::Lock;
+pub use lock::link_target;
 pub(crate) use volume::{CHECKSUM_BYTES, Extent, Volume, seal};
 
 use crate::{Error, Result};
@@ -60,5 +61,14 @@ pub(crate) fn open_file(path: &Path, write: bool) -> Result<Option<File>> {
     match File::options().read(true).write(write).open(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         opened => opened.map(Some).map_err(Error::file(path)),
+    }
+}
+
+/// Reads a file from an offset on, whatever its other readers do.
+pub(crate) struct ReadFrom<'a>(pub &'a File, pub u64);
+
+impl Read for ReadFrom<'_> {
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        self.0.read_at(bytes, self.1).inspect(|&len| self.1 += len as u64)
     }
 }

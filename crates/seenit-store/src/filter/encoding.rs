@@ -1,18 +1,19 @@
 //! Streams a filter to and from the library's encoding, which format 1 also used.
 
-use std::io::{self, Read, Take};
-use std::os::unix::fs::FileExt;
+use std::io::{Read, Take};
 use std::path::Path;
 use std::time::Duration;
 
 use bytemuck::Zeroable;
-use seenit::encoding::{Fields, Kind, PART_BYTES, put, put_chunk, read_chunk, require, take_chunk};
+use seenit::encoding::{
+    Fields, Kind, PART_BYTES, Part, frame, put, read_chunk, require, take_chunk,
+};
 use seenit::layers::{Block, Outline, hash_keys};
 use seenit::{Key, KeyBatch};
 
 use super::layer::{Layer, MOST_BLOCKS};
 use super::sieve::{Means, Sieve};
-use crate::file::{Extent, Stored, Volume};
+use crate::file::{Extent, ReadFrom, Stored};
 use crate::{Error, Result};
 
 /// A window's generations have their number, from 1, in the top byte of their cursors.
@@ -23,15 +24,7 @@ const MOST_CHUNK_BYTES: u64 = 2 * PART_BYTES as u64;
 /// Gives `take` the chunks that the library would write for the confirmed keys.
 pub(super) fn dump(sieve: &Sieve, take: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
     let kind = if sieve.window.is_some() { Kind::BLOOM.windowed() } else { Kind::BLOOM };
-    let mut chunk = Vec::new();
-    let mut send = |cursor, next, part: &[u8]| {
-        chunk.clear();
-        put_chunk(kind, cursor, &mut chunk, |out| {
-            out.extend_from_slice(part);
-            Ok(next)
-        })?;
-        take(&chunk)
-    };
+    let mut send = |cursor, next, bytes: &[u8]| take(&frame(kind, Part { cursor, next, bytes }));
     let (generations, mut head, mut base) = (Vec::from_iter(sieve.generations()), Vec::new(), 0);
     if let Some(span) = sieve.window {
         put(&mut head, [span.as_secs(), span.subsec_nanos().into(), sieve.latest]);
@@ -147,19 +140,10 @@ pub(super) fn restore(reader: impl Read, mut most_bytes: u64, means: &Means) -> 
     Ok(sieve.expect("there is a slice"))
 }
 
-/// Reads a volume from an offset on.
-struct Stream<'a>(&'a Volume, u64);
-
-impl Read for Stream<'_> {
-    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
-        self.0.file().read_at(bytes, self.1).inspect(|&len| self.1 += len as u64)
-    }
-}
-
 /// Reads a file of format 1: an encoding, and then a log of the keys that came after it.
 pub(super) fn open_first_format(Stored { volume, header }: &Stored, means: Means) -> Result<Sieve> {
     let Extent { offset, len } = header.root;
-    let restored = restore(Stream(volume, offset).take(len), len, &means);
+    let restored = restore(ReadFrom(volume.file(), offset).take(len), len, &means);
     let mut sieve = restored.map_err(|error| match error {
         Error::Refused(_) => volume.damaged("its filter is unreadable"),
         _ => error,

@@ -14,18 +14,17 @@ use seenit::memory::Buffer;
 use seenit::sort::sort;
 
 use super::marks::{MARK_BYTES, Run, Source};
-use super::pages::{PAGE_BYTES, PAGES_PER_CALL, PageReader, Table, TableWriter};
+use super::pages::{PAGES_PER_CALL, Table};
+use super::scan::{BLOCK_BYTES, PAGE_BLOCKS, SLAB_BLOCKS, Scan, write_pages};
+use super::sieve::Means;
+use super::sweep::sweep;
 use crate::file::Volume;
 use crate::{Result, Scratch};
 
-const BLOCK_BYTES: u64 = size_of::<Block>() as u64;
-const PAGE_BLOCKS: u64 = PAGE_BYTES as u64 / BLOCK_BYTES;
 /// A search sorts words that have a block's number above a key's.
 const KEY_BITS: u32 = 22;
 pub(super) const MOST_KEYS: usize = 1 << KEY_BITS;
 pub(super) const MOST_BLOCKS: u64 = 1 << (64 - KEY_BITS);
-/// Streams go through this many blocks at a time.
-pub(super) const SLAB_BLOCKS: u64 = 1 << 11;
 /// Marks are folded into the pages once they take this fraction of their room.
 const MARK_SHARE: u64 = 8;
 
@@ -65,6 +64,8 @@ pub(super) struct Layer {
     image: Option<Buffer<Block>>,
     /// Whether there were too many marks to keep, so that only the image has the bits.
     outdated: bool,
+    /// Whether its pages are temporary and its alone, so that they can be written over.
+    owns_pages: bool,
     /// The marks confirmed since the last commit.
     unsaved: u64,
     /// The keys that it has been asked about.
@@ -83,6 +84,7 @@ impl Layer {
             spare: Vec::new(),
             image: None,
             outdated: false,
+            owns_pages: false,
             unsaved: 0,
             visits: 0,
         }
@@ -140,6 +142,12 @@ impl Layer {
         self.mark_bytes() > self.bytes() / MARK_SHARE
     }
 
+    /// Whether so many more keys are better written as new pages than as marks.
+    pub fn would_ripen(&self, keys: u64) -> bool {
+        let more = keys.saturating_mul(self.plan.probes() as u64 * MARK_BYTES);
+        self.owns_pages || self.mark_bytes().saturating_add(more) > self.bytes() / MARK_SHARE
+    }
+
     pub fn is_outdated(&self) -> bool {
         self.outdated
     }
@@ -158,7 +166,7 @@ impl Layer {
         let Ok(mut image) = Buffer::zeroed(self.plan.blocks() as usize, memory) else {
             return Ok(true);
         };
-        let mut scan = self.scan(u64::MAX).with_staged(self);
+        let mut scan = self.scan_with_staged(u64::MAX);
         for (slab, blocks) in image.chunks_mut(SLAB_BLOCKS as usize).enumerate() {
             scan.fill_zeroed(slab as u64 * SLAB_BLOCKS, blocks)?;
         }
@@ -168,31 +176,48 @@ impl Layer {
     }
 
     /// Says whether each hash tests present.
-    pub fn test(&self, hashes: &[u64], found: &mut [bool]) -> Result<()> {
+    pub fn test(&self, hashes: &[u64], found: &mut [bool], means: &Means) -> Result<()> {
         if let Some(image) = &self.image {
             self.plan.test_many(image, hashes, found);
             return Ok(());
         }
+        let visits = (hashes.len() * self.plan.probes()) as u64;
+        if means.is_bulk(hashes.len()) && visits * PAGES_PER_CALL >= Layer::page_count(&self.plan) {
+            sweep(self, hashes, None, means.threads, found)?;
+            found.iter_mut().for_each(|lacks| *lacks = !*lacks);
+            return Ok(());
+        }
         found.fill(true);
-        for probe in 0..self.plan.probes() {
-            let suspects = (0..hashes.len()).filter(|&key| found[key]);
-            let spots = self.spots(hashes, probe, suspects);
-            self.sweep(hashes, probe, &spots, false, |key, mark| found[key] = mark.is_none())?;
+        let piece = means.bulk_from.unwrap_or(MOST_KEYS);
+        for (hashes, found) in hashes.chunks(piece).zip(found.chunks_mut(piece)) {
+            for probe in 0..self.plan.probes() {
+                let suspects = (0..hashes.len()).filter(|&key| found[key]);
+                let spots = self.spots(hashes, probe, suspects);
+                self.visit(hashes, probe, &spots, false, |key, mark| found[key] = mark.is_none())?;
+            }
         }
         Ok(())
     }
 
     /// Stages hashes that all have room, and says whether each was new.
-    pub fn insert(&mut self, batch: u64, hashes: &[u64], new: &mut [bool]) -> Result<()> {
+    pub fn insert(
+        &mut self,
+        batch: u64,
+        hashes: &[u64],
+        new: &mut [bool],
+        means: &Means,
+    ) -> Result<()> {
         let mut marks = self.spare.pop().unwrap_or_default();
         if let Some(image) = &mut self.image {
             self.plan.insert_many(image, hashes, new, &mut marks);
+        } else if means.is_bulk(hashes.len()) {
+            self.insert_in_bulk(hashes, new, means)?;
         } else {
             new.fill(false);
             marks.reserve_exact(hashes.len() * self.plan.probes());
             for probe in 0..self.plan.probes() {
                 let spots = self.spots(hashes, probe, 0..hashes.len());
-                self.sweep(hashes, probe, &spots, true, |key, mark| {
+                self.visit(hashes, probe, &spots, true, |key, mark| {
                     new[key] |= mark.is_some();
                     marks.extend(mark);
                 })?;
@@ -201,6 +226,21 @@ impl Layer {
         let keys = new.iter().map(|&new| u32::from(new)).sum::<u32>().into();
         self.plan.len += keys;
         self.staged.push_back(Staged { batch, keys, marks });
+        Ok(())
+    }
+
+    /// Writes these bits and all others to temporary pages, from which none can be taken back.
+    fn insert_in_bulk(&mut self, hashes: &[u64], new: &mut [bool], means: &Means) -> Result<()> {
+        let pages = match self.body.pages.clone().filter(|_| self.owns_pages) {
+            Some(pages) => pages,
+            None => Table::reserve(means.scratch.volume()?, Layer::page_count(&self.plan)),
+        };
+        sweep(self, hashes, Some(&pages), means.threads, new)?;
+        if self.owns_pages || new.contains(&true) {
+            self.adopt(Body { pages: Some(pages), runs: Vec::new() });
+            self.staged.iter_mut().for_each(|staged| staged.marks.clear());
+            (self.owns_pages, self.unsaved) = (true, self.unsaved + hashes.len() as u64);
+        }
         Ok(())
     }
 
@@ -215,7 +255,7 @@ impl Layer {
 
     /// Gives the mark that each spot would make. If they `add_up`, a key meets earlier keys' bits.
     #[inline(always)]
-    fn sweep(
+    fn visit(
         &self,
         hashes: &[u64],
         probe: usize,
@@ -223,7 +263,7 @@ impl Layer {
         add_up: bool,
         mut take: impl FnMut(usize, Option<Mark>),
     ) -> Result<()> {
-        let mut scan = self.scan((spots.len() * self.plan.probes()) as u64).with_staged(self);
+        let mut scan = self.scan_with_staged((spots.len() * self.plan.probes()) as u64);
         let key_of = |spot: u64| spot as usize % MOST_KEYS;
         // In a pass of their own, the cache misses on the hashes overlap.
         let mut patterns = Vec::new();
@@ -288,6 +328,13 @@ impl Layer {
         Scan { image: None, pages, marks: self.marks_from(0, visits) }
     }
 
+    /// The same with the staged bits, for a layer without an image.
+    pub fn scan_with_staged(&self, visits: u64) -> Scan<'_> {
+        let mut scan = self.scan(visits);
+        scan.marks.extend(self.staged.iter().map(|own| Source::Memory(&own.marks)));
+        scan
+    }
+
     /// The held marks, and those of the runs from the `first` on.
     fn marks_from(&self, first: usize, visits: u64) -> Vec<Source<'_>> {
         let runs = self.body.runs[first..].iter().map(|run| run.source(visits, self.plan.blocks()));
@@ -321,7 +368,8 @@ impl Layer {
 
     /// Takes a body that has all the confirmed bits.
     pub fn adopt(&mut self, body: Body) {
-        (self.body, self.held, self.outdated) = (body, Vec::new(), false);
+        (self.body, self.held) = (body, Vec::new());
+        (self.outdated, self.owns_pages) = (false, false);
     }
 
     pub fn note_commit(&mut self) {
@@ -347,8 +395,9 @@ impl Layer {
             self.adopt(self.folded(&Arc::new(scratch.volume()?))?);
         }
         self.spill(scratch)?;
-        (self.image, self.spare) = (None, Vec::new());
-        Ok(Layer { unsaved: self.unsaved, ..Layer::new(self.slice, self.plan, self.body.clone()) })
+        (self.image, self.spare, self.owns_pages) = (None, Vec::new(), false);
+        let Layer { unsaved, visits, .. } = *self;
+        Ok(Layer { unsaved, visits, ..Layer::new(self.slice, self.plan, self.body.clone()) })
     }
 
     /// The chance of a false positive. Of a large layer, 1 MiB from each segment tells it.
@@ -366,83 +415,5 @@ impl Layer {
             }
         }
         Ok(census.rate())
-    }
-}
-
-/// Calls `visit` with room for each slab of a layer in turn, and the number of its first block.
-pub(super) fn for_each_slab(
-    plan: &Plan,
-    mut visit: impl FnMut(u64, &mut [Block]) -> Result<()>,
-) -> Result<()> {
-    let mut slab = vec![Block::zeroed(); SLAB_BLOCKS.min(plan.blocks()) as usize];
-    (0..plan.blocks()).step_by(SLAB_BLOCKS as usize).try_for_each(|first| {
-        visit(first, &mut slab[..SLAB_BLOCKS.min(plan.blocks() - first) as usize])
-    })
-}
-
-/// Writes a layer's pages, whose blocks `fill` gives.
-pub(super) fn write_pages(
-    plan: &Plan,
-    volume: &Arc<Volume>,
-    mut fill: impl FnMut(u64, &mut [Block]) -> Result<()>,
-) -> Result<Table> {
-    let mut writer = TableWriter::new(volume);
-    for_each_slab(plan, |first, slab| {
-        fill(first, slab)?;
-        writer.push(bytemuck::cast_slice(slab))
-    })?;
-    writer.finish()
-}
-
-/// Reads a layer's blocks in rising order.
-pub(super) struct Scan<'a> {
-    /// With the marks to take back from it, last first.
-    image: Option<(&'a [Block], Vec<Mark>)>,
-    pages: Option<PageReader<'a>>,
-    marks: Vec<Source<'a>>,
-}
-
-impl<'a> Scan<'a> {
-    /// Reads the staged bits too, of a layer without an image.
-    fn with_staged(mut self, layer: &'a Layer) -> Self {
-        self.marks.extend(layer.staged.iter().map(|own| Source::Memory(&own.marks)));
-        self
-    }
-
-    /// Gives the blocks from number `first` on.
-    pub fn fill(&mut self, first: u64, blocks: &mut [Block]) -> Result<()> {
-        if self.image.is_none() && self.pages.is_none() {
-            bytemuck::fill_zeroes(blocks);
-        }
-        self.fill_zeroed(first, blocks)
-    }
-
-    /// The same, for blocks that are all zeros.
-    #[inline(always)]
-    fn fill_zeroed(&mut self, first: u64, blocks: &mut [Block]) -> Result<()> {
-        let end = first + blocks.len() as u64;
-        if let Some((image, staged)) = &mut self.image {
-            blocks.copy_from_slice(&image[first as usize..end as usize]);
-            while let Some(mark) = staged.pop_if(|mark| { mark.block } < end) {
-                mark.block.checked_sub(first).inspect(|&at| mark.flip(&mut blocks[at as usize]));
-            }
-        }
-        let mut next = first;
-        while let Some(pages) = self.pages.as_mut().filter(|_| next < end) {
-            let (page, skipped) = (pages.page(next / PAGE_BLOCKS)?, next % PAGE_BLOCKS);
-            let own = page.as_chunks::<64>().0[skipped as usize..].iter();
-            for (block, bytes) in blocks[(next - first) as usize..].iter_mut().zip(own) {
-                *block = bytemuck::pod_read_unaligned(bytes);
-            }
-            next += PAGE_BLOCKS - skipped;
-        }
-        for source in &mut self.marks {
-            source.visit(
-                first..end,
-                #[inline(always)]
-                |mark| mark.flip(&mut blocks[(mark.block - first) as usize]),
-            )?;
-        }
-        Ok(())
     }
 }

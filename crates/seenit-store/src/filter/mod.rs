@@ -10,13 +10,16 @@ mod layer;
 mod marks;
 mod pages;
 mod root;
+mod scan;
 mod sieve;
+mod sweep;
 mod whole;
 
 use std::ops::{ControlFlow, RangeInclusive};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard};
+use std::time::Duration;
 
 use root::Saver;
 use seenit::layers::hash_keys;
@@ -24,8 +27,11 @@ use seenit::{Hand, Key, KeyBatch};
 use sieve::{Means, Sieve};
 pub(crate) use whole::{dump, restore, unite};
 
-use crate::set::{check_range, check_shrinkage};
-use crate::set_file::{Opening, Writing, lock};
+use crate::checks::{check_range, check_shrinkage};
+use crate::overflow::strain::Strain;
+use crate::parallel::lock;
+use crate::set_file::Opening;
+use crate::writing::Writing;
 use crate::{
     Access, Commit, Error, Info, Late, Ledger, Options, Result, Set, Settings, TapeReader,
     TapeWriter, Verdict,
@@ -41,16 +47,19 @@ pub(crate) struct SavedFilter {
     state: Mutex<State>,
     /// Confirmations that the sieve has yet to hear of. The output need not wait for its lock.
     unheard: AtomicU64,
+    /// The keys with late verdicts that have been confirmed as held.
+    held: AtomicU64,
+    strain: Strain,
     /// What a rebuilt filter must have half of.
     old_keys: u64,
 }
 
 struct State {
     sieve: Sieve,
-    /// The hashes of the keys whose verdicts are late.
-    late: Option<TapeWriter>,
-    /// Those hashes, once they are judged, and the sieve that has them all.
-    settled: Option<(TapeReader, Sieve)>,
+    /// The hashes of the keys whose verdicts are late, and their number.
+    late: Option<(TapeWriter, u64)>,
+    /// The same once they are judged, and the sieve that has them all.
+    settled: Option<(TapeReader, u64, Sieve)>,
     committed_bytes: u64,
     /// Working space.
     hashes: Vec<u64>,
@@ -60,8 +69,7 @@ struct State {
 impl SavedFilter {
     pub fn open(opening: Opening, options: &Options) -> Result<Self> {
         let Opening { path, stored, editor, settings, access, old_keys } = opening;
-        let means =
-            Means::for_staging(&path, options.limits.staging_bytes, &options.limits.scratch);
+        let means = Means::for_staging(&path, options.limits.staging_bytes, &options.limits);
         let sieve = match (&stored, settings.filter_spec()) {
             (Some(stored), _) => root::open(stored, means)?,
             (None, spec) => Sieve::new(spec.expect("the set is a filter"), settings.window, means)?,
@@ -78,6 +86,8 @@ impl SavedFilter {
             saver: Writing::new(&path, editor.map(Saver::new)),
             state: Mutex::new(state),
             unheard: AtomicU64::new(0),
+            held: AtomicU64::new(0),
+            strain: Strain::default(),
             options: options.clone(),
             path,
             settings,
@@ -96,6 +106,15 @@ impl SavedFilter {
         self.access != Access::Read
     }
 
+    /// Whether a batch of so many keys, for which some layer has no room, should be put off.
+    fn should_put_off(&self, keys: usize, sieve: &Sieve) -> bool {
+        // A round reads every page, which costs what the searches have then spent.
+        let is_strained = self.strain.reads() > sieve.pages() / 16;
+        self.strain.add(keys as u64, keys);
+        self.options.pace.may_be_late(&self.settings)
+            || is_strained && self.options.allows_round(&self.settings)
+    }
+
     /// Judges and confirms the first `count` hashes of a tape, and hands on the answers.
     fn apply_tape(
         &self,
@@ -104,17 +123,24 @@ impl SavedFilter {
         mut count: u64,
         mut take: impl FnMut(&[bool]) -> Result<()>,
     ) -> Result<u64> {
+        let limits = &self.options.limits;
+        // The allocator may keep what the batches had, and in a round the caller's buffers go on.
+        let bytes = match self.options.pace.may_be_late(&self.settings) {
+            true => limits.settling_bytes.min(limits.staging_bytes / 4 * 5),
+            false => limits.staging_bytes / 8 * 7,
+        };
+        let usual = sieve.change_means(Means::for_settling(&self.path, bytes, limits));
         let (mut hashes, mut absent, mut new_keys) = (Vec::new(), Vec::new(), 0);
-        while count > 0 && !tape.is_at_end() {
-            let most = count.min(sieve.batch_keys() as u64) as usize;
-            hashes.clear();
-            while hashes.len() < most && !tape.is_at_end() {
-                hashes.push(u64::from_le_bytes(tape.read()?));
-            }
-            count -= hashes.len() as u64;
+        while count > 0 {
+            let keys = count.min(sieve.plan_batch(self.adds(), count) as u64) as usize;
+            hashes.resize(keys, 0);
+            hashes.shrink_to_fit();
+            tape.read_into(bytemuck::cast_slice_mut(&mut hashes))?;
+            count -= keys as u64;
             new_keys += sieve.apply(&hashes, self.adds(), &mut absent)?;
             take(&absent)?;
         }
+        sieve.change_means(usual);
         Ok(new_keys)
     }
 }
@@ -132,12 +158,14 @@ impl Ledger for SavedFilter {
         if late.is_none() {
             sieve.relieve()?;
             sieve.advance((self.options.clock)());
-            if sieve.expect(hashes.len())? && self.options.pace.may_be_late(&self.settings) {
-                *late = Some(self.options.limits.scratch.tape());
+            let keys = hashes.len();
+            if sieve.expect(keys)? && keys > 0 && self.should_put_off(keys, sieve) {
+                *late = Some((self.options.limits.scratch.wide_tape(), 0));
             }
         }
-        if let Some(tape) = late {
+        if let Some((tape, count)) = late {
             verdicts.fill(Verdict::late(0));
+            *count += hashes.len() as u64;
             return tape.write(bytemuck::cast_slice(hashes));
         }
         absent.resize(hashes.len(), false);
@@ -146,32 +174,38 @@ impl Ledger for SavedFilter {
         Ok(())
     }
 
+    fn note_wait(&self, waited: Duration) {
+        self.strain.rest(waited);
+    }
+
     /// A copy of the sieve does the work, since the records of these keys are not yet out.
     fn settle(&self) -> Result<Late> {
         let State { sieve, late, settled, .. } = &mut *self.state();
-        let Some(tape) = late.take() else { return Ok(Late::default()) };
-        let (tape, limits) = (tape.rewind()?, &self.options.limits);
-        // The allocator may keep what the batches had.
-        let bytes = limits.settling_bytes.min(limits.staging_bytes / 4 * 5);
-        let mut copy = sieve.fork(Means::new(&self.path, bytes, bytes / 4 * 3, &limits.scratch))?;
-        let mut verdicts = limits.scratch.tape();
+        let Some((tape, count)) = late.take() else { return Ok(Late::default()) };
+        self.strain.clear();
+        let (tape, mut copy) = (tape.rewind()?, sieve.fork()?);
+        let mut verdicts = self.options.limits.scratch.tape();
         let write = |absent: &[bool]| verdicts.write(bytemuck::cast_slice(absent));
-        let new_keys = self.apply_tape(&mut copy, tape.clone(), u64::MAX, write)?;
-        *settled = Some((tape, copy));
+        let new_keys = self.apply_tape(&mut copy, tape.clone(), count, write)?;
+        *settled = self.adds().then_some((tape, count, copy));
         Ok(Late::of_one_pile(verdicts.rewind()?, new_keys))
     }
 
-    fn confirm(&self, _: &KeyBatch, _: &[Verdict]) -> Result<()> {
-        self.unheard.fetch_add(1, Relaxed);
+    fn confirm(&self, _: &KeyBatch, verdicts: &[Verdict]) -> Result<()> {
+        match verdicts.first() {
+            Some(first) if first.is_late() => self.held.fetch_add(verdicts.len() as u64, Relaxed),
+            _ => self.unheard.fetch_add(1, Relaxed),
+        };
         Ok(())
     }
 
     fn confirm_held(&self, tickets: u64) -> Result<()> {
+        let tickets = tickets.min(self.held.swap(0, Relaxed));
         self.saver.with(|_| {
             let State { sieve, settled, .. } = &mut *self.state();
             match settled.take() {
-                Some((_, whole)) if tickets == u64::MAX => *sieve = whole,
-                Some((tape, whole)) => {
+                Some((_, count, whole)) if tickets == count => *sieve = whole,
+                Some((tape, _, whole)) => {
                     drop(whole);
                     self.apply_tape(sieve, tape, tickets, |_| Ok(()))?;
                 }

@@ -28,6 +28,18 @@ impl Table {
         Ok(Table { volume: volume.clone(), offset, pages })
     }
 
+    /// Room for pages that are all to be [written](Self::write).
+    pub fn reserve(volume: Volume, pages: u64) -> Table {
+        Table { offset: volume.reserve(pages * STRIDE), volume: Arc::new(volume), pages }
+    }
+
+    /// Writes pages from the `first` on, by way of a buffer. They must not have been committed.
+    pub fn write(&self, first: u64, bytes: &[u8], buffer: &mut Vec<u8>) -> Result<()> {
+        buffer.clear();
+        bytes.chunks(PAGE_BYTES).for_each(|page| seal_page(page, buffer));
+        self.volume.write_at(self.offset + first * STRIDE, buffer)
+    }
+
     /// The room it takes in the file.
     pub fn bytes(&self) -> u64 {
         self.pages * STRIDE
@@ -82,6 +94,14 @@ impl PageReader<'_> {
     }
 }
 
+/// Appends a page and its checksum. A short one is filled up with zeros.
+fn seal_page(page: &[u8], buffer: &mut Vec<u8>) {
+    let start = buffer.len();
+    buffer.extend_from_slice(page);
+    buffer.resize(start + PAGE_BYTES, 0);
+    seal(buffer, start);
+}
+
 /// Nothing else may append to the volume meanwhile.
 pub(super) struct TableWriter {
     table: Table,
@@ -98,13 +118,9 @@ impl TableWriter {
         self.table.pages
     }
 
-    /// Adds pages. A short last one is filled up with zeros.
     pub fn push(&mut self, bytes: &[u8]) -> Result<()> {
         for page in bytes.chunks(PAGE_BYTES) {
-            let start = self.buffer.len();
-            self.buffer.extend_from_slice(page);
-            self.buffer.resize(start + PAGE_BYTES, 0);
-            seal(&mut self.buffer, start);
+            seal_page(page, &mut self.buffer);
             self.table.pages += 1;
             if self.buffer.len() >= WRITE_BYTES {
                 self.table.volume.append(&self.buffer)?;

@@ -8,8 +8,12 @@ use seenit::layers::{Outline, Plan};
 use seenit::{FilterSpec, Memory, collision_rate, union_rate};
 
 use super::layer::{Body, Layer, MOST_BLOCKS, MOST_KEYS};
+use super::sweep::MOST_SWEPT_KEYS;
 use crate::window::{is_live, slice_at};
-use crate::{Error, Result, Scratch};
+use crate::{Error, Limits, Result, Scratch};
+
+/// A batch sweeps a layer to add keys if it has at least one key for this many bytes of it.
+const SWEPT_BYTES_PER_KEY: u64 = 2048;
 
 /// What a sieve may use.
 #[derive(Clone)]
@@ -19,19 +23,34 @@ pub(super) struct Means {
     pub images: Memory,
     /// For marks, and for sorting keys.
     working_bytes: usize,
+    /// More keys than this go through a layer in one sweep, whose bits can't be taken back.
+    pub bulk_from: Option<usize>,
+    pub threads: usize,
     pub scratch: Scratch,
 }
 
 impl Means {
-    /// Leaves `working_bytes` of `bytes` for all but the images.
-    pub fn new(path: &Path, bytes: usize, working_bytes: usize, scratch: &Scratch) -> Self {
+    /// The means of a sieve that takes batches as they come.
+    pub fn for_staging(path: &Path, bytes: usize, limits: &Limits) -> Self {
+        let working_bytes = (bytes / 4).min(128 << 20);
         let images = Memory::capped(bytes - working_bytes);
-        Self { path: path.into(), images, working_bytes, scratch: scratch.clone() }
+        Self { images, ..Self::for_settling(path, working_bytes, limits) }
     }
 
-    /// The means of a sieve that takes batches as they come.
-    pub fn for_staging(path: &Path, bytes: usize, scratch: &Scratch) -> Self {
-        Self::new(path, bytes, (bytes / 4).min(128 << 20), scratch)
+    /// The means of a sieve that has no images, and so the largest batches.
+    pub fn for_settling(path: &Path, working_bytes: usize, limits: &Limits) -> Self {
+        Self {
+            path: path.into(),
+            images: Memory::capped(0),
+            working_bytes,
+            bulk_from: None,
+            threads: limits.threads,
+            scratch: limits.scratch.clone(),
+        }
+    }
+
+    pub fn is_bulk(&self, keys: usize) -> bool {
+        self.bulk_from.is_some_and(|least| keys > least)
     }
 }
 
@@ -130,11 +149,48 @@ impl Sieve {
         Ok(is_strained)
     }
 
+    pub fn pages(&self) -> u64 {
+        self.layers.iter().map(|layer| Layer::page_count(&layer.plan)).sum()
+    }
+
+    /// The next layer may have one probe more than any so far.
+    fn most_probes(&self) -> usize {
+        self.layers.iter().map(|layer| layer.plan.probes()).fold(0, usize::max) + 1
+    }
+
     /// How many keys can be judged at once. The more there are, the more of them share a read.
     pub fn batch_keys(&self) -> usize {
-        // The next layer may have one probe more.
-        let probes = self.layers.iter().map(|layer| layer.plan.probes()).fold(0, usize::max) + 1;
-        (self.means.working_bytes / 4 * 3 / (40 + 16 * probes)).clamp(256, MOST_KEYS)
+        (self.means.working_bytes / 4 * 3 / (40 + 16 * self.most_probes())).clamp(256, MOST_KEYS)
+    }
+
+    /// The same for the next of so many `waiting` keys, which will all be [applied](Self::apply).
+    /// Where sweeps pay, it turns them on: they need no marks, so the batch is several times larger.
+    pub fn plan_batch(&mut self, adds: bool, waiting: u64) -> usize {
+        let (bytes, last) = (self.means.working_bytes, &self.layers[self.layers.len() - 1]);
+        // A key has a hash, an answer, flags and a visit for each probe. It is listed again if it
+        // meets several layers.
+        let fitting = |each: usize| (bytes / 8 * 7 / each).clamp(256, MOST_SWEPT_KEYS);
+        let alone = fitting(11 + 4 * last.plan.probes());
+        let has_room = last.slice == self.latest && last.room() >= waiting.min(alone as u64);
+        let bulk = match self.layers.len() == 1 && (has_room || !adds) {
+            true => alone,
+            false => fitting(24 + 4 * self.most_probes()),
+        };
+        let pays =
+            !adds || last.would_ripen(waiting) && last.bytes() / SWEPT_BYTES_PER_KEY <= bulk as u64;
+        let few = (bytes / 8 / (16 + 16 * self.most_probes())).clamp(1, MOST_KEYS);
+        self.means.bulk_from = pays.then_some(few);
+        let keys = if pays { bulk } else { self.batch_keys() };
+        if self.left.hashes.capacity() > 2 * keys {
+            self.left = Left::default();
+        }
+        keys
+    }
+
+    /// Goes on with other means, and without the working space of the old.
+    pub fn change_means(&mut self, means: Means) -> Means {
+        self.left = Left::default();
+        std::mem::replace(&mut self.means, means)
     }
 
     /// Says whether each hash is absent, and stages it if the batch `adds`.
@@ -148,20 +204,22 @@ impl Sieve {
             only.slice = self.latest;
         }
         let mut left = std::mem::take(&mut self.left);
-        for (hashes, absent) in hashes.chunks(MOST_KEYS).zip(absent.chunks_mut(MOST_KEYS)) {
+        let piece = if self.means.bulk_from.is_some() { MOST_SWEPT_KEYS } else { MOST_KEYS };
+        for (hashes, absent) in hashes.chunks(piece).zip(absent.chunks_mut(piece)) {
             if let [only] = &mut self.layers[..] {
                 if !adds {
-                    only.test(hashes, absent)?;
+                    only.test(hashes, absent, &self.means)?;
                     absent.iter_mut().for_each(|found| *found = !*found);
                     continue;
                 } else if only.slice == self.latest && only.room() >= hashes.len() as u64 {
-                    only.insert(self.staged, hashes, absent)?;
+                    only.insert(self.staged, hashes, absent, &self.means)?;
                     continue;
                 }
             }
             left.start_with(hashes);
-            let open = usize::from(adds && self.current().is_some());
-            self.layers.iter().rev().skip(open).try_for_each(|layer| left.sift(layer))?;
+            let open = usize::from(adds && current(&mut self.layers, self.latest).is_some());
+            let mut closed = self.layers.iter().rev().skip(open);
+            closed.try_for_each(|layer| left.sift(layer, &self.means))?;
             if adds {
                 self.insert(&mut left, absent)?;
             } else {
@@ -172,22 +230,18 @@ impl Sieve {
         Ok(())
     }
 
-    /// The layer that takes new keys, unless the slice has none yet.
-    fn current(&mut self) -> Option<&mut Layer> {
-        self.layers.last_mut().filter(|layer| layer.slice == self.latest)
-    }
-
     fn insert(&mut self, left: &mut Left, new: &mut [bool]) -> Result<()> {
         let batch = self.staged;
         while !left.rows.is_empty() {
-            if let Some(layer) = self.current() {
+            if let Some(layer) = current(&mut self.layers, self.latest) {
                 // A layer that fills up must still answer for the rest of the batch.
                 if left.rows.len() as u64 > layer.room() {
-                    left.sift(layer)?;
+                    left.sift(layer, &self.means)?;
                 }
                 let count = layer.room().min(left.rows.len() as u64) as usize;
                 if count > 0 {
-                    layer.insert(batch, &left.hashes[..count], &mut left.answers[..count])?;
+                    let answers = &mut left.answers[..count];
+                    layer.insert(batch, &left.hashes[..count], answers, &self.means)?;
                     left.hashes.drain(..count);
                     left.rows
                         .drain(..count)
@@ -230,13 +284,17 @@ impl Sieve {
         Ok(absent.iter().map(|&is| u64::from(is)).sum())
     }
 
-    /// Gives up its memory, and returns a copy with other means. No batch may be in flight.
-    pub fn fork(&mut self, means: Means) -> Result<Sieve> {
-        let layers = self.layers.iter_mut().map(|layer| layer.fork(&means.scratch));
+    /// Gives up its memory, and returns a copy that shares its files. No batch may be in flight.
+    pub fn fork(&mut self) -> Result<Sieve> {
+        let layers = self.layers.iter_mut().map(|layer| layer.fork(&self.means.scratch));
         let layers = layers.collect::<Result<_>>()?;
-        self.means = means.clone();
-        Ok(Sieve { layers, ..Sieve::bare(self.spec, self.window, self.latest, means) })
+        Ok(Sieve { layers, ..Sieve::bare(self.spec, self.window, self.latest, self.means.clone()) })
     }
+}
+
+/// The layer that takes new keys, unless the `latest` slice has none yet.
+fn current(layers: &mut [Layer], latest: u64) -> Option<&mut Layer> {
+    layers.last_mut().filter(|layer| layer.slice == latest)
 }
 
 /// The keys of a batch that no layer has matched yet, in order.
@@ -256,10 +314,10 @@ impl Left {
     }
 
     /// Drops the keys that test present in a layer.
-    fn sift(&mut self, layer: &Layer) -> Result<()> {
+    fn sift(&mut self, layer: &Layer, means: &Means) -> Result<()> {
         let Left { hashes, rows, answers } = self;
         let found = &mut answers[..rows.len()];
-        layer.test(hashes, found)?;
+        layer.test(hashes, found, means)?;
         let (mut kept, mut next) = (0, 0);
         if found.iter().map(|&found| u32::from(found)).sum::<u32>() as usize * 32 < found.len() {
             // Few are found in most layers, and the stretches between them move whole.

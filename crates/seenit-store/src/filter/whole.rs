@@ -6,8 +6,9 @@ use std::path::Path;
 use seenit::layers::{Block, Census};
 
 use super::encoding;
-use super::layer::{Body, Layer, for_each_slab, write_pages};
+use super::layer::{Body, Layer};
 use super::root::{self, Saver};
+use super::scan::{for_each_slab, write_pages};
 use super::sieve::{Means, Sieve};
 use crate::file::{Editor, Stored};
 use crate::window::GENERATIONS;
@@ -16,7 +17,7 @@ use crate::{Commit, Error, Options, Result, Settings};
 /// Opens one of so many `filters` that share the memory.
 fn open(stored: &Stored, filters: usize, options: &Options) -> Result<Sieve> {
     let bytes = options.limits.staging_bytes / filters;
-    let means = Means::for_staging(stored.volume.path(), bytes, &options.limits.scratch);
+    let means = Means::for_staging(stored.volume.path(), bytes, &options.limits);
     let mut sieve = root::open(stored, means)?;
     sieve.advance((options.clock)());
     Ok(sieve)
@@ -99,7 +100,7 @@ pub(crate) fn restore(
     mut editor: Editor,
     options: &Options,
 ) -> Result<u64> {
-    let means = Means::for_staging(path, options.limits.staging_bytes, &options.limits.scratch);
+    let means = Means::for_staging(path, options.limits.staging_bytes, &options.limits);
     let mut sieve = encoding::restore(encoding, u64::MAX, &means).map_err(|error| match error {
         Error::Refused(why) => Error::unsuited(path, format!("the filter for it: {why}")),
         _ => error,

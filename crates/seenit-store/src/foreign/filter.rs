@@ -12,7 +12,7 @@ use super::open_set::{Changed, Contents, Stored, Visit};
 use super::replacer::Replacer;
 use super::source::Source;
 use super::{ForeignFile, rules};
-use crate::set::BATCH_KEYS;
+use crate::batches::BATCH_KEYS;
 use crate::{Access, Error, Info, Options, Result, Settings};
 
 /// Reading one key's bits from the file takes about as long as loading this many bytes.

@@ -5,16 +5,16 @@ use std::fs::File;
 use std::path::Path;
 
 use seenit::foreign::{BitOrder, Format};
-use seenit::{IntSet, Key, KeyBatch, Memory};
+use seenit::{Key, KeyBatch};
 
 use super::identify::identify;
+use super::loaded::{Loaded, Room};
 use super::open_set::{Contents, Stored, Visit};
 use super::pages::{self, Page, Pages};
 use super::replacer::Replacer;
-use super::roaring::{self, Roaring};
+use super::roaring::Roaring;
 use super::source::Source;
-use super::{ForeignFile, bits, rules};
-use crate::set::BATCH_KEYS;
+use super::{ForeignFile, bits, roaring_writer, rules};
 use crate::{Error, Info, Operation, Options, Result, Scratch, Settings};
 
 /// Looking one key up in the file takes about as long as loading this many keys, or going
@@ -64,16 +64,13 @@ pub(super) struct IntFile {
     keys: Cell<Option<u64>>,
     lookups: u64,
     /// Where to load it, until that has been tried.
-    room: Option<Memory>,
-    loaded: Option<IntSet>,
+    room: Option<Room>,
+    loaded: Option<Loaded>,
 }
 
 impl IntFile {
-    pub fn open(source: Source, format: Format, options: &Options) -> Result<Self> {
-        Self::within(source, format, Some(Memory::capped(options.limits.staging_bytes)))
-    }
-
-    pub fn within(source: Source, format: Format, room: Option<Memory>) -> Result<Self> {
+    /// Without `room`, it is never loaded.
+    pub fn open(source: Source, format: Format, room: Option<Room>) -> Result<Self> {
         let (layout, keys) = match order_of(format) {
             None => match Roaring::survey(&source, format) {
                 Ok(found @ Roaring { keys, .. }) => (Layout::Roaring(found), Some(keys)),
@@ -98,7 +95,7 @@ impl IntFile {
         let volume = scratch.volume()?;
         let place = ForeignFile::new(volume.path(), Format::Roaring64);
         write(pages, &place, volume.file(), scratch)?;
-        Self::within(Source::new(volume.file(), &place.path)?, place.format, None)
+        Self::open(Source::new(volume.file(), &place.path)?, place.format, None)
     }
 
     pub fn len(&self) -> Result<u64> {
@@ -117,9 +114,9 @@ impl IntFile {
 
     /// Marks the keys that are there, and leaves the other marks as they are.
     pub fn look_up(&mut self, keys: &[u64], found: &mut [bool]) -> Result<()> {
-        if let Some(set) = &self.loaded {
+        if let Some(loaded) = &mut self.loaded {
             let mut own = vec![false; keys.len()];
-            set.contains_many(keys, &mut own);
+            loaded.look_up(keys, &mut own)?;
             found.iter_mut().zip(own).for_each(|(found, own)| *found |= own);
             return Ok(());
         }
@@ -133,8 +130,9 @@ impl IntFile {
         if self.lookups > self.source.len / BYTES_PER_LOOKUP
             && self.room.is_some()
             && self.lookups > self.len()? / KEYS_PER_LOOKUP
+            && let Some(room) = self.room.take()
         {
-            self.loaded = self.load()?;
+            self.loaded = Loaded::new(|| self.pages(), &room)?;
             return self.look_up(keys, found);
         }
         rows.sort_unstable();
@@ -142,24 +140,6 @@ impl IntFile {
             Layout::Bits(order) => bits::look_up(&self.source, *order, &rows, found),
             Layout::Roaring(roaring) => roaring.look_up(&self.source, &rows, found),
         }
-    }
-
-    /// `None` if it doesn't fit.
-    fn load(&mut self) -> Result<Option<IntSet>> {
-        let Some(memory) = self.room.take() else { return Ok(None) };
-        let (mut set, mut keys, mut new) = (IntSet::new_in(&memory), Vec::new(), Vec::new());
-        let mut pages = self.pages().peekable();
-        while let Some(page) = pages.next() {
-            page?.keys().for_each(|key| keys.push(key));
-            if keys.len() >= BATCH_KEYS || pages.peek().is_none() {
-                new.resize(keys.len(), false);
-                if set.try_insert_many(&keys, &mut new).is_err() {
-                    return Ok(None);
-                }
-                keys.clear();
-            }
-        }
-        Ok(Some(set))
     }
 }
 
@@ -231,7 +211,7 @@ pub(super) fn write(
     }));
     match order_of(place.format) {
         Some(order) => bits::write(pages, order, file, &place.path)?,
-        None => roaring::write(pages, place.format, file, &place.path, scratch)?,
+        None => roaring_writer::write(pages, place.format, file, &place.path, scratch)?,
     }
     Ok(keys)
 }
@@ -255,12 +235,12 @@ pub(super) fn combine(
             let so_far = IntFile::temporary(&options.limits.scratch, combined(operation, &files))?;
             files = vec![so_far];
         }
-        files.push(IntFile::within(Source::open(&source.path)?, source.format, None)?);
+        files.push(IntFile::open(Source::open(&source.path)?, source.format, None)?);
     }
     let pages = combined(operation, &files);
     let Some(mut target) = target else { return pages.map(|page| Ok(page?.lows.len())).sum() };
     let place = target.place.clone();
     // Anything but such a set is left alone.
-    target.old()?.map(|old| IntFile::within(old, place.format, None)).transpose()?;
+    target.old()?.map(|old| IntFile::open(old, place.format, None)).transpose()?;
     target.replace(|file| write(pages, &place, file, &options.limits.scratch))
 }

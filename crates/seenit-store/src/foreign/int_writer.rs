@@ -7,6 +7,7 @@ use seenit::{IntSet, Key, KeyBatch, KeyRows, Memory};
 
 use super::ForeignFile;
 use super::int_file::{self, IntFile, judge_ints, limit, unfit};
+use super::loaded::Room;
 use super::open_set::{Changed, Contents};
 use super::pages::{self, Pages};
 use super::replacer::Replacer;
@@ -28,14 +29,15 @@ impl IntWriter {
     pub fn open(replacer: &Replacer, access: Access, options: &Options) -> Result<Self> {
         let place = replacer.place.clone();
         // The last third is for the pages and headers of the files that are being merged.
-        let third = || Memory::capped(options.limits.staging_bytes / 3);
-        let old = replacer.old()?.map(|old| IntFile::within(old, place.format, Some(third())));
+        let (third, scratch) = (options.limits.staging_bytes / 3, options.limits.scratch.clone());
+        let room = Room { bytes: third, scratch: scratch.clone() };
+        let old = replacer.old()?.map(|old| IntFile::open(old, place.format, Some(room)));
         Ok(Self {
             old: old.transpose()?.filter(|_| !matches!(access, Access::Rebuild { .. })),
             removes: access == Access::Remove,
-            recent: IntSet::new_in(&third()),
+            recent: IntSet::new_in(&Memory::capped(third)),
             spilled: Vec::new(),
-            scratch: options.limits.scratch.clone(),
+            scratch,
             place,
         })
     }

@@ -7,10 +7,12 @@ mod filter;
 mod identify;
 mod int_file;
 mod int_writer;
+mod loaded;
 mod open_set;
 mod pages;
 mod replacer;
 mod roaring;
+mod roaring_writer;
 #[doc(hidden)]
 pub mod rules;
 mod source;
@@ -21,12 +23,13 @@ use std::path::{Path, PathBuf};
 use filter::{FilterReader, FilterWriter};
 use int_file::IntFile;
 use int_writer::IntWriter;
+use loaded::Room;
 use open_set::{Reading, Writing};
 use replacer::Replacer;
 use seenit::foreign::Format;
 use source::Source;
 
-use crate::{Access, Error, Operation, Options, Place, Result, Set, Settings};
+use crate::{Access, Error, Limits, Operation, Options, Place, Result, Set, Settings};
 
 /// The path of a set in another tool's format, which need not exist yet.
 ///
@@ -93,7 +96,11 @@ impl Place for ForeignFile {
             let source = Source::open(&self.path)?;
             return Ok(match self.is_filter() {
                 true => Reading::boxed(FilterReader::open(source, self.format, options)?, options),
-                false => Reading::boxed(IntFile::open(source, self.format, options)?, options),
+                false => {
+                    let Limits { staging_bytes: bytes, scratch, .. } = options.limits.clone();
+                    let file = IntFile::open(source, self.format, Some(Room { bytes, scratch }))?;
+                    Reading::boxed(file, options)
+                }
             });
         }
         let replacer = Replacer::lock(self, access != Access::Remove, options)?;

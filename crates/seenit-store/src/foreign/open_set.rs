@@ -9,8 +9,8 @@ use seenit::{Hand, Key, KeyBatch};
 
 use super::replacer::Replacer;
 use super::{ForeignFile, rules};
-use crate::set::{check_range, check_shrinkage};
-use crate::set_file::lock;
+use crate::checks::{check_range, check_shrinkage};
+use crate::parallel::lock;
 use crate::{Access, Commit, Error, Info, Ledger, Options, Place, Result, Set, Settings, Verdict};
 
 pub(super) type Visit<'a> = &'a mut dyn FnMut(Key<'_>) -> ControlFlow<()>;

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use seenit::foreign::Format;
 
 use super::identify::identify;
-use crate::file::open_file;
+use crate::file::{ReadFrom, open_file};
 use crate::{Error, Result};
 
 pub(super) struct Source {
@@ -46,7 +46,7 @@ impl Source {
     }
 
     pub fn reader(&self) -> impl Read {
-        Reader(&self.file, 0)
+        ReadFrom(&self.file, 0)
     }
 
     pub fn failure(&self, cause: io::Error) -> Error {
@@ -115,13 +115,5 @@ impl Window<'_> {
             self.get(at, (end - at).min(piece as u64) as usize).map(seenit::foreign::count_ones)
         };
         (offset..end).step_by(piece).map(count).sum()
-    }
-}
-
-struct Reader<'a>(&'a File, u64);
-
-impl Read for Reader<'_> {
-    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
-        self.0.read_at(bytes, self.1).inspect(|&len| self.1 += len as u64)
     }
 }

@@ -1,12 +1,10 @@
 //! Judges the piles that a capped set left on disk.
 
-use std::sync::Mutex;
-use std::thread;
-
 use seenit::KeyBatch;
 
 use crate::overflow::capped::PILES;
 use crate::overflow::pile::read_keys;
+use crate::parallel::in_parallel_with;
 use crate::{CappedSet, Ledger, Limits, MOST_KEY_BYTES, Result, TapeReader, Verdict};
 
 /// A thread that judges a pile holds a batch, which may end in the longest key...
@@ -48,12 +46,17 @@ impl Late {
         Late { verdicts: vec![Some(verdicts)], new_keys }
     }
 
-    /// Runs `judge_pile` on each pile, on as many threads as have `thread_bytes` of memory.
-    pub(crate) fn judge(
+    pub(crate) fn verdicts_of(&self, pile: usize) -> TapeReader {
+        self.verdicts[pile].clone().expect("the pile has been judged")
+    }
+
+    /// Runs `judge_pile` on each pile and its number, on as many threads as have `thread_bytes` of
+    /// memory. Each thread has buffers `B`.
+    pub(crate) fn judge<B: Default>(
         piles: Vec<(usize, TapeReader)>,
         limits: &Limits,
         thread_bytes: usize,
-        judge_pile: impl Fn(TapeReader, &Limits) -> Result<(TapeReader, u64)> + Sync,
+        judge_pile: impl Fn(&mut B, (usize, TapeReader), &Limits) -> Result<(TapeReader, u64)> + Sync,
     ) -> Result<Late> {
         if piles.is_empty() {
             return Ok(Late::default());
@@ -63,31 +66,24 @@ impl Late {
         let staging_bytes = share.saturating_sub(BATCH_BYTES).max(share / 2);
         let each = Limits { staging_bytes, settling_bytes: share, threads: 1, ..limits.clone() };
 
-        let late = Late { verdicts: (0..PILES).map(|_| None).collect(), new_keys: 0 };
-        let (piles, late) = (Mutex::new(piles), Mutex::new(late));
-        let next_pile = || piles.lock().expect("popping can't panic").pop();
-        let work = || -> Result<()> {
-            while let Some((number, pile)) = next_pile() {
-                let (verdicts, new_keys) = judge_pile(pile, &each)?;
-                let mut late = late.lock().expect("storing can't panic");
-                late.verdicts[number] = Some(verdicts);
-                late.new_keys += new_keys;
-            }
-            Ok(())
-        };
-        thread::scope(|scope| {
-            let others: Vec<_> = (1..threads).map(|_| scope.spawn(work)).collect();
-            others
-                .into_iter()
-                .fold(work(), |result, other| result.and(other.join().expect("no panic")))
-        })?;
-        Ok(late.into_inner().expect("storing can't panic"))
+        let judge =
+            |buffers: &mut B, pile: (usize, _)| Ok((pile.0, judge_pile(buffers, pile, &each)?));
+        let mut late = Late { verdicts: vec![None; PILES], new_keys: 0 };
+        for (number, (verdicts, new_keys)) in in_parallel_with(threads, piles, B::default, judge)? {
+            late.verdicts[number] = Some(verdicts);
+            late.new_keys += new_keys;
+        }
+        Ok(late)
     }
 }
 
 /// A verdict for each key of a pile, and how many are new. A pile that is still too large
 /// overflows in its turn, under a new hash.
-pub(crate) fn judge_pile(mut pile: TapeReader, limits: &Limits) -> Result<(TapeReader, u64)> {
+pub(crate) fn judge_pile(
+    (): &mut (),
+    (_, mut pile): (usize, TapeReader),
+    limits: &Limits,
+) -> Result<(TapeReader, u64)> {
     let set = CappedSet::new(limits.clone());
     let (mut batch, mut hands, mut verdicts) = (KeyBatch::default(), Vec::new(), Vec::new());
     let (mut tape, mut new_keys, mut overflowed) = (limits.scratch.tape(), 0, false);

@@ -3,4 +3,5 @@
 pub(crate) mod capped;
 pub(crate) mod late;
 pub(crate) mod pile;
+pub(crate) mod strain;
 pub(crate) mod tape;

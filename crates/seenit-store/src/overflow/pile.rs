@@ -2,6 +2,7 @@
 
 use seenit::{Key, KeyBatch, Splitter};
 
+use crate::batches::{BATCH_BYTES, BATCH_KEYS};
 use crate::overflow::capped::PILES;
 use crate::{Result, Scratch, TapeReader, TapeWriter, Verdict};
 
@@ -9,9 +10,6 @@ use crate::{Result, Scratch, TapeReader, TapeWriter, Verdict};
 const INT: u8 = 255;
 /// Four bytes of length follow, then the text.
 const LONG_TEXT: u8 = 254;
-
-const BATCH_KEYS: usize = 4096;
-const BATCH_BYTES: usize = 256 << 10;
 
 /// One lane's share of the piles.
 pub(crate) struct Piles {
@@ -85,7 +83,27 @@ pub(crate) fn read_keys(pile: &mut TapeReader, batch: &mut KeyBatch, scale: usiz
         let start = batch.bytes.len() as u32;
         pile.read_onto(len as usize, &mut batch.bytes)?;
         texts.push(start..start + len);
+        if texts.len() == BATCH_KEYS {
+            batch.extend_from_ranges(texts.drain(..));
+        }
     }
     batch.extend_from_ranges(texts);
+    Ok(())
+}
+
+/// Visits the first `count` keys of a pile.
+#[inline]
+pub(crate) fn for_each_key(
+    mut pile: TapeReader,
+    mut count: u64,
+    mut visit: impl FnMut(Key) -> Result<()>,
+) -> Result<()> {
+    let mut batch = KeyBatch::default();
+    while count > 0 && !pile.is_at_end() {
+        read_keys(&mut pile, &mut batch, 1)?;
+        let wanted = count.min(batch.len() as u64);
+        batch.iter().take(wanted as usize).try_for_each(&mut visit)?;
+        count -= wanted;
+    }
     Ok(())
 }

@@ -8,9 +8,10 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use crate::file::Volume;
+use crate::parallel::lock;
 use crate::{Error, Result};
 
 const LINK: usize = size_of::<u64>();
@@ -18,23 +19,20 @@ const LINK: usize = size_of::<u64>();
 const SHELVES: usize = 16;
 
 /// Room on disk for tapes. Each file is made on first use and never has a name, so it vanishes
-/// however the process ends.
+/// with the last of its tapes, or however the process ends.
 #[derive(Clone)]
-pub struct Scratch {
-    shared: Arc<Shared>,
-    /// Which file a tape is in.
-    shelf: usize,
-}
+pub struct Scratch(Arc<Shared>);
 
 struct Shared {
     dir: PathBuf,
     extent: usize,
-    shelves: [Shelf; SHELVES],
+    shelves: [Mutex<Weak<Shelf>>; SHELVES],
     tapes: AtomicUsize,
 }
 
-#[derive(Default)]
+/// A file that some tapes share.
 struct Shelf {
+    scratch: Scratch,
     file: OnceLock<File>,
     end: AtomicU64,
 }
@@ -42,62 +40,76 @@ struct Shelf {
 impl Scratch {
     /// Room in `dir`, for tapes that each hold `buffer` bytes of memory.
     pub fn new(dir: PathBuf, buffer: usize) -> Self {
-        let extent = buffer.max(1).next_multiple_of(4096);
-        let shared =
-            Shared { dir, extent, shelves: Default::default(), tapes: AtomicUsize::new(0) };
-        Self { shared: Arc::new(shared), shelf: 0 }
+        let (extent, tapes) = (buffer.max(1).next_multiple_of(4096), AtomicUsize::new(0));
+        Self(Arc::new(Shared { dir, extent, shelves: Default::default(), tapes }))
     }
 
     /// The folder for temporary files.
     pub fn dir(&self) -> &std::path::Path {
-        &self.shared.dir
+        &self.0.dir
     }
 
     /// An empty tape.
     pub fn tape(&self) -> TapeWriter {
-        let shelf = self.shared.tapes.fetch_add(1, Ordering::Relaxed) % SHELVES;
-        let scratch = Scratch { shelf, ..self.clone() };
-        let first = scratch.claim_extent();
-        TapeWriter {
-            scratch,
-            first,
-            at: first,
-            buffer: vec![0; self.shared.extent],
-            used: LINK,
-            written: 0,
-        }
+        self.tape_of(self.0.extent)
+    }
+
+    /// An empty tape that holds 256 KiB of memory, for a long one that stands alone. The system
+    /// takes large writes for much less.
+    pub fn wide_tape(&self) -> TapeWriter {
+        self.tape_of(256 << 10)
+    }
+
+    fn tape_of(&self, extent: usize) -> TapeWriter {
+        let number = self.0.tapes.fetch_add(1, Ordering::Relaxed) % SHELVES;
+        let mut in_use = lock(&self.0.shelves[number]);
+        let shelf = in_use.upgrade().unwrap_or_else(|| {
+            Arc::new(Shelf { scratch: self.clone(), file: OnceLock::new(), end: AtomicU64::new(0) })
+        });
+        *in_use = Arc::downgrade(&shelf);
+        let (first, buffer) = (shelf.claim(extent), vec![0; extent]);
+        TapeWriter { shelf, first, at: first, buffer, used: LINK, written: 0 }
     }
 
     /// Another nameless file in the same folder, for sorted runs.
     pub(crate) fn volume(&self) -> Result<Volume> {
-        let dir = &self.shared.dir;
-        let file = tempfile::tempfile_in(dir)
-            .map_err(|cause| Error::Scratch { dir: dir.clone(), cause })?;
-        Ok(Volume::new(file, dir, 0))
+        let file = tempfile::tempfile_in(self.dir()).map_err(|cause| self.failure(cause))?;
+        Ok(Volume::new(file, self.dir(), 0))
     }
 
     /// The memory that one tape holds.
     pub(crate) fn buffer_bytes(&self) -> usize {
-        self.shared.extent
+        self.0.extent
     }
 
-    fn claim_extent(&self) -> u64 {
-        self.shared.shelves[self.shelf].end.fetch_add(self.shared.extent as u64, Ordering::Relaxed)
+    fn failure(&self, cause: io::Error) -> Error {
+        Error::Scratch { dir: self.dir().into(), cause }
+    }
+}
+
+impl Shelf {
+    /// Gives the offset of a new extent, on a multiple of its size.
+    fn claim(&self, extent: usize) -> u64 {
+        let start = |end: u64| end.next_multiple_of(extent as u64);
+        let after = |end| Some(start(end) + extent as u64);
+        let end = self.end.fetch_update(Ordering::Relaxed, Ordering::Relaxed, after);
+        start(end.expect("the update always goes ahead"))
     }
 
     fn with_file(&self, work: impl FnOnce(&File) -> io::Result<()>) -> Result<()> {
-        let (dir, file) = (&self.shared.dir, &self.shared.shelves[self.shelf].file);
-        let file = match file.get() {
+        let file = match self.file.get() {
             Some(file) => Ok(file),
-            None => tempfile::tempfile_in(dir).map(|made| file.get_or_init(|| made)),
+            None => {
+                tempfile::tempfile_in(self.scratch.dir()).map(|made| self.file.get_or_init(|| made))
+            }
         };
-        file.and_then(work).map_err(|cause| Error::Scratch { dir: dir.clone(), cause })
+        file.and_then(work).map_err(|cause| self.scratch.failure(cause))
     }
 }
 
 /// A tape being written.
 pub struct TapeWriter {
-    scratch: Scratch,
+    shelf: Arc<Shelf>,
     first: u64,
     /// Where the buffer will go.
     at: u64,
@@ -127,7 +139,7 @@ impl TapeWriter {
     fn write_across(&mut self, mut bytes: &[u8]) -> Result<()> {
         while let Some((fits, rest)) = bytes.split_at_checked(self.buffer.len() - self.used) {
             self.write(fits)?;
-            self.flush(self.scratch.claim_extent())?;
+            self.flush(self.shelf.claim(self.buffer.len()))?;
             bytes = rest;
         }
         self.write(bytes)
@@ -136,7 +148,7 @@ impl TapeWriter {
     fn flush(&mut self, next: u64) -> Result<()> {
         self.buffer[..LINK].copy_from_slice(&next.to_le_bytes());
         if self.used > LINK {
-            self.scratch.with_file(|file| file.write_all_at(&self.buffer[..self.used], self.at))?;
+            self.shelf.with_file(|file| file.write_all_at(&self.buffer[..self.used], self.at))?;
         }
         self.written += (self.used - LINK) as u64;
         (self.at, self.used) = (next, LINK);
@@ -151,7 +163,8 @@ impl TapeWriter {
     pub fn rewind(mut self) -> Result<TapeReader> {
         self.flush(0)?;
         Ok(TapeReader {
-            scratch: self.scratch,
+            shelf: self.shelf,
+            extent: self.buffer.len(),
             next: self.first,
             unread: self.written,
             buffer: Vec::new(),
@@ -163,7 +176,8 @@ impl TapeWriter {
 /// A tape being read. A clone reads the rest again.
 #[derive(Clone)]
 pub struct TapeReader {
-    scratch: Scratch,
+    shelf: Arc<Shelf>,
+    extent: usize,
     next: u64,
     /// The bytes in the extents after this one.
     unread: u64,
@@ -189,9 +203,8 @@ impl TapeReader {
             self.taken += N;
             return Ok(bytes);
         }
-        let mut bytes = Vec::new();
-        self.read_onto(N, &mut bytes)?;
-        Ok(bytes.try_into().expect("that many were read"))
+        let mut bytes = [0; N];
+        self.read_into(&mut bytes).map(|()| bytes)
     }
 
     /// Appends the next `len` bytes to `out`.
@@ -213,11 +226,25 @@ impl TapeReader {
         }
     }
 
+    /// Fills `bytes` with the next so many.
+    pub(crate) fn read_into(&mut self, mut bytes: &mut [u8]) -> Result<()> {
+        loop {
+            let part = bytes.len().min(self.buffer.len() - self.taken);
+            let own = bytes.split_off_mut(..part).expect("that many are left");
+            own.copy_from_slice(&self.buffer[self.taken..][..part]);
+            self.taken += part;
+            if bytes.is_empty() {
+                return Ok(());
+            }
+            self.refill()?;
+        }
+    }
+
     #[cold]
     fn refill(&mut self) -> Result<()> {
-        let len = self.unread.min((self.scratch.buffer_bytes() - LINK) as u64);
+        let len = self.unread.min((self.extent - LINK) as u64);
         self.buffer.resize(LINK + len as usize, 0);
-        self.scratch.with_file(|file| match len {
+        self.shelf.with_file(|file| match len {
             0 => Err(io::ErrorKind::UnexpectedEof.into()),
             _ => file.read_exact_at(&mut self.buffer, self.next),
         })?;
@@ -237,7 +264,8 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         let scratch = Scratch::new(dir.path().into(), 4096);
         let lens = [0, 1, 4087, 4088, 4089, 2 * 4088, 50_000];
-        let mut tapes = lens.map(|_| scratch.tape());
+        let mut tapes =
+            lens.map(|len| if len == 4089 { scratch.wide_tape() } else { scratch.tape() });
         let byte = |len: usize, at: usize| (len + at * 7) as u8;
         for at in 0..50_000 {
             for (tape, len) in tapes.iter_mut().zip(lens).filter(|&(_, len)| at < len) {
@@ -250,6 +278,16 @@ mod tests {
             tape.read_onto(len, &mut read).unwrap();
             assert!(read.into_iter().eq((0..len).map(|at| byte(len, at))));
             assert!(tape.is_at_end() && tape.read::<1>().is_err());
+        }
+    }
+
+    #[test]
+    fn an_endless_run_of_short_lived_tapes_takes_no_more_and_more_disk() {
+        let scratch = Scratch::new(std::env::temp_dir(), 4096);
+        for _ in 0..4 * SHELVES {
+            let mut tape = scratch.tape();
+            tape.write(&[1; 5000]).unwrap();
+            assert_eq!(tape.shelf.file.get().unwrap().metadata().unwrap().len(), 4096);
         }
     }
 }

@@ -1,7 +1,5 @@
 //! Writes items as segments. Builders of separate ranges can share a volume.
 
-use std::thread;
-
 use super::far::{FarText, Stub};
 use super::{Item, LeafEntry, Segment, Side};
 use crate::Result;
@@ -106,18 +104,4 @@ impl<'a> Builder<'a> {
         }
         Ok(self.written)
     }
-}
-
-/// Does each task on a thread of its own, and gives the results in order.
-pub(crate) fn in_parallel<T: Send, R: Send>(
-    tasks: impl IntoIterator<Item = T>,
-    work: impl Fn(T) -> Result<R> + Sync,
-) -> Result<Vec<R>> {
-    let (mut tasks, work) = (tasks.into_iter(), &work);
-    thread::scope(|scope| {
-        let own = tasks.next();
-        let others: Vec<_> = tasks.map(|task| scope.spawn(move || work(task))).collect();
-        let others = others.into_iter().map(|other| other.join().expect("no panic"));
-        own.map(work).into_iter().chain(others).collect()
-    })
 }

@@ -4,10 +4,6 @@ use super::leaf::{Leaves, Piece};
 use super::{Item, LeafEntry, Tree};
 use crate::Result;
 
-const PIECE_LEAVES: usize = 8;
-/// A piece ends with the leaf that takes it past this.
-const PIECE_BYTES: u32 = 96 << 10;
-
 pub(super) struct Cursor<'a> {
     tree: &'a Tree,
     /// The segment after the one whose index this is.
@@ -63,11 +59,9 @@ impl<'a> Cursor<'a> {
                 self.index.partition_point(|leaf| leaf.first <= from).saturating_sub(1);
             self.next_segment += 1;
         }
-        let ahead = &self.index[self.next_leaf..];
-        let count = ahead.partition_point(|leaf| leaf.end - ahead[0].end < PIECE_BYTES);
-        let numbers = self.next_leaf..self.next_leaf + count.min(PIECE_LEAVES);
-        (self.next_leaf, self.at) = (numbers.end, 0);
         let segment = &self.tree.segments[self.next_segment - 1];
-        self.piece.load(self.tree, &Leaves { segment, index: &self.index, numbers })
+        let leaves = Leaves::piece(segment, &self.index, self.next_leaf);
+        (self.next_leaf, self.at) = (leaves.numbers.end, 0);
+        self.piece.load(self.tree, &leaves)
     }
 }

@@ -19,6 +19,10 @@ use super::{LeafEntry, Segment, Tree};
 use crate::Result;
 use crate::file::{Extent, Volume};
 
+const PIECE_LEAVES: usize = 16;
+/// A piece ends with the leaf that takes it past this.
+const PIECE_BYTES: u32 = 96 << 10;
+
 /// Which keys a tree holds.
 #[derive(Clone, Copy)]
 pub(crate) enum Side {
@@ -214,7 +218,14 @@ pub(super) struct Leaves<'a> {
     pub numbers: Range<usize>,
 }
 
-impl Leaves<'_> {
+impl<'a> Leaves<'a> {
+    /// As many as are worth reading at once, from the `first` on.
+    pub fn piece(segment: &'a Segment, index: &'a [LeafEntry], first: usize) -> Self {
+        let ahead = &index[first..index.len().min(first + PIECE_LEAVES)];
+        let count = ahead.partition_point(|leaf| leaf.end - ahead[0].end < PIECE_BYTES);
+        Self { segment, index, numbers: first..first + count }
+    }
+
     fn start_of(&self, number: usize) -> usize {
         number.checked_sub(1).map_or(0, |before| self.index[before].end as usize)
     }

@@ -6,25 +6,30 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use seenit::cpu::{Cpu, prefetch};
+use seenit::sort::sort;
 use seenit::{Key, KeyBatch, Memory};
 
 use super::image::Image;
 use super::leaf::{Entry, Leaves, Piece};
 use super::sketch::{MOST_BITS, Sketch};
-use super::{LeafEntry, Tree};
+use super::{LeafEntry, Segment, Tree};
 use crate::Result;
 
 /// This many searches take each step together, so that their cache misses overlap.
 const GROUP: usize = 64;
 /// Up to this many searches of a leaf each go through it, where more would have it parsed.
 const FEW_SEEKS: usize = 3;
+/// The queries for the file are sorted as words that end with so many bits of their numbers.
+const QUERY_BITS: u32 = 22;
 
 /// What is known of a segment's use.
 #[derive(Default)]
 pub(super) struct Cached {
     image: OnceLock<Box<Image>>,
     sketch: OnceLock<Box<Sketch>>,
+    /// The searches that went to the file, and those of them that found nothing.
     searches: AtomicUsize,
+    misses: AtomicUsize,
     /// Whether someone has loaded either, or is doing so.
     claimed: AtomicBool,
 }
@@ -46,8 +51,10 @@ pub(crate) struct Finder {
     sketch_bits: f64,
     /// The leaves that were read because their segment had no room in memory.
     pub strain: u64,
-    /// The queries that no image answered, with their segments.
-    cold: Vec<(usize, Query)>,
+    /// The queries that need the file, each as its segment, its place there and its number.
+    cold: Vec<u64>,
+    /// Room to sort them.
+    spare: Vec<u64>,
     piece: Piece,
 }
 
@@ -81,27 +88,41 @@ impl Finder {
         if tree.is_empty() {
             return Ok(());
         }
-        let mut cold = std::mem::take(&mut self.cold);
-        cold.clear();
-        Cpu::best().run(
-            #[inline(always)]
-            |_| {
-                for queries in queries.chunks(GROUP) {
-                    search_images(tree, batch, queries, found, &mut cold);
+        let (mut cold, mut own) = (std::mem::take(&mut self.cold), Vec::new());
+        let place_bits = u64::BITS - QUERY_BITS - (tree.segments.len().ilog2() + 1);
+        for queries in queries.chunks(1 << QUERY_BITS) {
+            cold.clear();
+            let mut put_off = |segment: usize, number: usize| {
+                let (Query { place, row }, Segment { first, last, .. }) =
+                    (queries[number], tree.segments[segment]);
+                let sketch = tree.cache[segment].sketch.get();
+                if sketch.is_none_or(|sketch| sketch.may_hold(place, batch.key(row))) {
+                    let span_bits = u64::BITS - (last - first).leading_zeros();
+                    let within = (place - first) >> span_bits.saturating_sub(place_bits);
+                    cold.push(
+                        ((segment as u64) << place_bits | within) << QUERY_BITS | number as u64,
+                    );
                 }
-            },
-        );
-        let mut kept = 0;
-        for at in 0..cold.len() {
-            let (segment, Query { place, row }) = cold[at];
-            let sketch = tree.cache[segment].sketch.get();
-            cold[kept] = cold[at];
-            kept += usize::from(sketch.is_none_or(|sketch| sketch.may_hold(place, batch.key(row))));
-        }
-        cold.truncate(kept);
-        cold.sort_unstable_by_key(|(_, query)| query.place);
-        for queries in cold.chunk_by(|a, b| a.0 == b.0) {
-            self.search_file(tree, batch, queries, found)?;
+            };
+            Cpu::best().run(
+                #[inline(always)]
+                |_| {
+                    for (group, queries) in queries.chunks(GROUP).enumerate() {
+                        let put_off = |segment, at| put_off(segment, group * GROUP + at);
+                        search_images(tree, batch, queries, found, put_off);
+                    }
+                },
+            );
+            self.spare.resize(cold.len(), 0);
+            sort(&mut cold, &mut self.spare);
+            let segment_of = |word: u64| (word >> QUERY_BITS >> place_bits) as usize;
+            for words in cold.chunk_by(|&a, &b| segment_of(a) == segment_of(b)) {
+                own.clear();
+                own.extend(words.iter().map(|&word| queries[word as usize % (1 << QUERY_BITS)]));
+                // Only places that differ in bits which the words lack can be out of order.
+                own.sort_by_key(|query| query.place);
+                self.search_file(tree, segment_of(words[0]), batch, &own, found)?;
+            }
         }
         self.cold = cold;
         Ok(())
@@ -117,45 +138,52 @@ impl Finder {
         tree.seek(tree.volume.read_block(leaf, &mut self.piece.bytes)?, place, Key::Bytes(text))
     }
 
-    /// Gives a segment an image or a sketch, unless it has one or there is no room.
-    fn load(&self, tree: &Tree, number: usize) -> Result<()> {
+    /// Counts searches of a segment's file, and gives it an image or a sketch once they have cost
+    /// as much as that would. Says whether it is left without the image that it has earned.
+    fn load_if_due(&self, tree: &Tree, number: usize, searches: usize) -> Result<bool> {
         let (segment, cached) = (&tree.segments[number], &tree.cache[number]);
-        let Some((memory, _)) = &self.memory else { return Ok(()) };
-        if cached.claimed.swap(true, Relaxed) {
-            return Ok(());
+        let searches = cached.searches.fetch_add(searches, Relaxed) + searches;
+        // A search reads the index and a leaf, and loading reads each leaf for less.
+        let leaves = segment.leaves as usize;
+        let Some((memory, _)) = self.memory.as_ref().filter(|_| searches > leaves / 8 + 4) else {
+            return Ok(false);
+        };
+        let gets_image = (number as f64) < self.image_share * tree.segments.len() as f64;
+        // A sketch spares a key that is there only the reading of the index.
+        let is_due =
+            gets_image || cached.misses.load(Relaxed) > leaves / 4 + 4 || searches > leaves + 4;
+        if !is_due || cached.sketch.get().is_some() {
+            return Ok(true);
+        } else if cached.claimed.swap(true, Relaxed) {
+            return Ok(!gets_image);
         }
-        if (number as f64) < self.image_share * tree.segments.len() as f64
-            && let Some(image) = Image::load(tree, segment, memory)?
-        {
+        if gets_image && let Some(image) = Image::load(tree, segment, memory)? {
             cached.image.get_or_init(|| Box::new(image));
-        } else if let Some(sketch) = Sketch::load(tree, segment, self.sketch_bits, memory)? {
-            cached.sketch.get_or_init(|| Box::new(sketch));
-        } else {
-            // A merge may free some.
-            cached.claimed.store(false, Relaxed);
+            return Ok(false);
         }
-        Ok(())
+        match Sketch::load(tree, segment, self.sketch_bits, memory)? {
+            Some(sketch) => _ = cached.sketch.get_or_init(|| Box::new(sketch)),
+            // A merge may free some room.
+            None => cached.claimed.store(false, Relaxed),
+        }
+        Ok(true)
     }
 
     /// Answers sorted queries of one segment, reading no leaf twice.
     fn search_file(
         &mut self,
         tree: &Tree,
+        number: usize,
         batch: &KeyBatch,
-        mut queries: &[(usize, Query)],
+        mut queries: &[Query],
         found: &mut [bool],
     ) -> Result<()> {
-        let (segment, cached) = (&tree.segments[queries[0].0], &tree.cache[queries[0].0]);
-        // A search reads the index and a leaf, and loading reads each leaf for less.
-        let searches = cached.searches.fetch_add(queries.len(), Relaxed) + queries.len();
-        let wants_image = searches > segment.leaves as usize / 8 + 4;
-        if wants_image && cached.sketch.get().is_none() {
-            self.load(tree, queries[0].0)?;
-        }
-
-        // An image that another thread is loading is not refused.
-        let is_refused =
-            wants_image && (cached.sketch.get().is_some() || !cached.claimed.load(Relaxed));
+        let (segment, cached) = (&tree.segments[number], &tree.cache[number]);
+        let (is_refused, mut misses) = (self.load_if_due(tree, number, queries.len())?, 0);
+        let mut answer = |row: usize, holds: bool| {
+            found[row] ^= holds;
+            misses += usize::from(!holds);
+        };
         let read_index;
         let index = match cached.sketch.get() {
             Some(sketch) => &sketch.index[..],
@@ -164,46 +192,51 @@ impl Finder {
                 &read_index
             }
         };
-        while let Some((_, first)) = queries.first() {
-            let next = index.partition_point(|leaf| leaf.first <= first.place);
-            let in_leaf =
-                |query: &Query| index.get(next).is_none_or(|leaf| query.place < leaf.first);
+        let is_sweep = queries.len() > FEW_SEEKS * index.len();
+        while let Some(first) = queries.first() {
+            let number = index.partition_point(|leaf| leaf.first <= first.place) - 1;
+            let leaves = match is_sweep {
+                true => Leaves::piece(segment, index, number),
+                false => Leaves { segment, index, numbers: number..number + 1 },
+            };
+            let next = index.get(leaves.numbers.end);
+            let is_here = |query: &Query| next.is_none_or(|leaf| query.place < leaf.first);
             let here;
-            (here, queries) =
-                queries.split_at(queries.partition_point(|(_, query)| in_leaf(query)));
-            let leaf = Leaves { segment, index, numbers: next - 1..next };
-            self.strain += u64::from(is_refused);
-            for (_, query) in here {
+            (here, queries) = queries.split_at(queries.partition_point(is_here));
+            self.strain += u64::from(is_refused) * leaves.numbers.len() as u64;
+            for query in here {
                 if let Key::Bytes(text) = batch.key(query.row) {
                     prefetch(text.as_ptr());
                     prefetch(text.as_ptr_range().end);
                 }
             }
-            if here.len() <= FEW_SEEKS {
-                let leaf = tree.volume.read_block(leaf.extent(), &mut self.piece.bytes)?;
-                for &(_, Query { place, row }) in here {
-                    found[row] ^= tree.seek(leaf, place, batch.key(row))?;
+            if here.len() <= FEW_SEEKS && !is_sweep {
+                let leaf = tree.volume.read_block(leaves.extent(), &mut self.piece.bytes)?;
+                for &Query { place, row } in here {
+                    answer(row, tree.seek(leaf, place, batch.key(row))?);
                 }
                 continue;
             }
-            self.piece.load(tree, &leaf)?;
+            self.piece.load(tree, &leaves)?;
             let Piece { bytes, entries } = &self.piece;
-            for &(_, Query { place, row }) in here {
+            for &Query { place, row } in here {
                 let entries = &entries[entries.partition_point(|entry| entry.place < place)..];
-                found[row] ^= tree.holds(entries, bytes, place, batch.key(row));
+                answer(row, tree.holds(entries, bytes, place, batch.key(row)));
             }
         }
+        cached.misses.fetch_add(misses, Relaxed);
         Ok(())
     }
 }
 
+/// Answers what images can, and gives `put_off` the segment and number of each other query.
 #[inline(always)]
 fn search_images(
     tree: &Tree,
     batch: &KeyBatch,
     queries: &[Query],
     found: &mut [bool],
-    cold: &mut Vec<(usize, Query)>,
+    mut put_off: impl FnMut(usize, usize),
 ) {
     // The binary searches go level by level, so that none waits for its own last step.
     let (mut numbers, mut left) = ([0; GROUP], tree.segments.len());
@@ -216,13 +249,15 @@ fn search_images(
         left -= half;
     }
     let mut images: [Option<&Image>; GROUP] = [None; GROUP];
-    for ((number, image), &query) in numbers.iter_mut().zip(&mut images).zip(queries) {
+    for (at, (query, (number, image))) in
+        queries.iter().zip(numbers.iter_mut().zip(&mut images)).enumerate()
+    {
         let segment = &tree.segments[*number];
         if (segment.first..=segment.last).contains(&query.place) {
             *image = tree.cache[*number].image.get().map(Box::as_ref);
             match image {
                 Some(image) => *number = image.find_bucket(query.place),
-                None => cold.push((*number, query)),
+                None => put_off(*number, at),
             }
         }
     }

@@ -1,6 +1,7 @@
 //! Streams the items of several trees into one order, combining those of one place.
 
 use std::cmp::Ordering;
+use std::hint::select_unpredictable;
 use std::mem::swap;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -9,9 +10,10 @@ use seenit::cpu::Cpu;
 
 use super::container::Marks;
 use super::cursor::Cursor;
-use super::{Builder, Container, Item, Side, Tree, in_parallel};
+use super::{Builder, Container, Item, Side, Tree};
 use crate::Result;
 use crate::file::Volume;
+use crate::parallel::in_parallel;
 
 /// Which keys of two sets are kept.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,12 +49,36 @@ pub(crate) struct Merge<'a> {
 /// Each cursor that has items left, with the number of its set.
 type Cursors<'a> = Vec<(usize, Cursor<'a>)>;
 
+/// Where a cursor is.
+#[derive(Clone, Copy)]
+struct Head {
+    place: u64,
+    /// Whether an item that no other cursor has is kept.
+    is_kept_alone: bool,
+}
+
+/// The number of the first head with the least place, and whether it alone has that.
+#[inline(always)]
+fn least_of(heads: &[Head]) -> Option<(usize, bool)> {
+    let (mut least, mut place, mut is_alone) = (0, heads.first()?.place, true);
+    for (number, head) in heads.iter().enumerate().skip(1) {
+        let is_less = head.place < place;
+        is_alone = is_less | is_alone & (head.place != place);
+        (least, place) = select_unpredictable(is_less, (number, head.place), (least, place));
+    }
+    Some((least, is_alone))
+}
+
 impl Merge<'_> {
     /// Writes the result as a tree, and counts its keys.
     pub fn write(&self, volume: &Arc<Volume>, threads: usize) -> Result<(Tree, u64)> {
-        let parts = in_parallel(self.ranges(threads), |range| {
+        let parts = in_parallel(threads, self.ranges(threads), |range| {
             let mut builder = Builder::new(volume, self.side);
-            let keys = self.run(range, |item| builder.push(item).map(|()| true))?;
+            let keys = self.run(
+                range,
+                #[inline(always)]
+                |item| builder.push(item).map(|()| true),
+            )?;
             Ok((builder.finish()?, keys))
         })?;
         let (segments, keys): (Vec<_>, Vec<u64>) = parts.into_iter().unzip();
@@ -60,10 +86,13 @@ impl Merge<'_> {
     }
 
     pub fn count(&self, threads: usize) -> Result<u64> {
-        Ok(in_parallel(self.ranges(threads), |range| self.run(range, |_| Ok(true)))?.iter().sum())
+        Ok(in_parallel(threads, self.ranges(threads), |range| self.run(range, |_| Ok(true)))?
+            .iter()
+            .sum())
     }
 
-    fn ranges(&self, threads: usize) -> Vec<RangeInclusive<u64>> {
+    /// Cuts the places into a range for each thread.
+    pub fn ranges(&self, threads: usize) -> Vec<RangeInclusive<u64>> {
         let largest = self.sets.iter().flatten().max_by_key(|tree| tree.bytes);
         let mut cuts = largest.map_or(Vec::new(), |tree| tree.cuts(threads));
         cuts.retain(|cut| self.within.contains(cut));
@@ -88,62 +117,82 @@ impl Merge<'_> {
                 cursors.push((set, Cursor::new(tree, *places.start())?));
             }
         }
-        if cursors.is_empty() {
-            return Ok(0);
-        }
-        let (mut due, mut keys, mut bench) = (Vec::new(), 0, Bench::default());
+        let (mut due, mut keys, mut bench) = (Vec::new(), 0, None);
+        cursors.retain(|(_, cursor)| cursor.place().is_some());
+        let head = |(set, cursor): &(usize, Cursor)| Head {
+            place: cursor.place().unwrap_or_default(),
+            is_kept_alone: self.keeps(1, *set == 0),
+        };
+        let mut heads = Vec::from_iter(cursors.iter().map(head));
         Cpu::best().run(
             #[inline(always)]
             |_| {
-                while let Some(place) =
-                    self.find_due(&cursors, &mut due)?.filter(|at| at <= places.end())
-                {
-                    let mut sets = due.chunk_by(|&a, &b| cursors[a].0 == cursors[b].0);
-                    let item = if self.side.is_ints() && due.len() > 1 {
-                        self.containers(&cursors, sets, place, &mut bench)
+                while let Some((least, is_alone)) = least_of(&heads) {
+                    let Head { place, is_kept_alone } = heads[least];
+                    if place > *places.end() {
+                        break;
+                    }
+                    let item = if is_alone {
+                        due.clear();
+                        due.push(least);
+                        if is_kept_alone { Some(cursors[least].1.item()) } else { None }
                     } else {
-                        let first = &cursors[due[0]].1;
-                        Some(first.item()).filter(|_| self.keeps_whole(&cursors, &mut sets))
+                        self.find_due(&cursors, &heads, place, &mut due)?;
+                        let sets = due.chunk_by(|&a, &b| cursors[a].0 == cursors[b].0);
+                        if self.side.is_ints() {
+                            self.containers(&cursors, sets, place, bench.get_or_insert_default())
+                        } else if self.keeps_whole(&cursors, sets) {
+                            Some(cursors[due[0]].1.item())
+                        } else {
+                            None
+                        }
                     };
-                    if let Some(item) = item.filter(|item| item.count > 0) {
+                    if let Some(item @ Item { count: 1.., .. }) = item {
                         keys += u64::from(item.count);
                         if !visit(item)? {
                             break;
                         }
                     }
-                    due.iter().try_for_each(|&cursor| cursors[cursor].1.advance())?;
+                    for &number in due.iter().rev() {
+                        cursors[number].1.advance()?;
+                        match cursors[number].1.place() {
+                            Some(place) => heads[number].place = place,
+                            None => drop((cursors.remove(number), heads.remove(number))),
+                        }
+                    }
                 }
                 Ok(keys)
             },
         )
     }
 
-    /// Lists the cursors that are on the least item, and gives its place.
+    /// Lists, in order, the cursors that are on the least item at a place.
     #[inline(always)]
-    fn find_due(&self, cursors: &Cursors, due: &mut Vec<usize>) -> Result<Option<u64>> {
-        let Some(place) = cursors.iter().filter_map(|(_, cursor)| cursor.place()).min() else {
-            return Ok(None);
-        };
-        due.resize(cursors.len(), 0);
+    fn find_due(
+        &self,
+        cursors: &Cursors,
+        heads: &[Head],
+        place: u64,
+        due: &mut Vec<usize>,
+    ) -> Result<()> {
+        due.resize(heads.len(), 0);
         let mut count = 0;
-        for (number, (_, cursor)) in cursors.iter().enumerate() {
+        for (number, head) in heads.iter().enumerate() {
             due[count] = number;
-            count += usize::from(cursor.place() == Some(place));
+            count += usize::from(head.place == place);
         }
-        due.truncate(count);
-        if count > 1 && !self.side.is_ints() {
+        if !self.side.is_ints() {
             // Equal hashes are not equal keys.
-            let mut kept = 1;
-            for at in 1..count {
+            for at in 1..std::mem::replace(&mut count, 1) {
                 match cursors[due[at]].1.item().compare(cursors[due[0]].1.item())? {
-                    Ordering::Less => (due[0], kept) = (due[at], 1),
-                    Ordering::Equal => (due[kept], kept) = (due[at], kept + 1),
+                    Ordering::Less => (due[0], count) = (due[at], 1),
+                    Ordering::Equal => (due[count], count) = (due[at], count + 1),
                     Ordering::Greater => {}
                 }
             }
-            due.truncate(kept);
         }
-        Ok(Some(place))
+        due.truncate(count);
+        Ok(())
     }
 
     /// Whether an item is kept, given the cursors of each set that have just that item.
@@ -154,6 +203,12 @@ impl Merge<'_> {
             holders += 1;
             first_holds |= cursors[due[0]].0 == 0;
         }
+        self.keeps(holders, first_holds)
+    }
+
+    /// Whether a key that so many sets hold is kept.
+    #[inline(always)]
+    fn keeps(&self, holders: usize, first_holds: bool) -> bool {
         match self.rule {
             Rule::Either => holders > 0,
             Rule::Both => holders == self.sets.len(),

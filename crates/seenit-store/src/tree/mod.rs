@@ -16,7 +16,7 @@ mod sketch;
 
 use std::sync::Arc;
 
-pub(crate) use builder::{Builder, in_parallel};
+pub(crate) use builder::Builder;
 use bytemuck::{Pod, Zeroable};
 pub(crate) use container::Container;
 pub(crate) use far::{FarText, LONGEST_NEAR};
@@ -81,7 +81,7 @@ pub(crate) struct Tree {
     /// The room it takes in the file.
     pub bytes: u64,
     pub leaves: u64,
-    items: u64,
+    pub items: u64,
 }
 
 impl Tree {
@@ -123,6 +123,11 @@ impl Tree {
             items: segments.iter().map(|segment| u64::from(segment.items)).sum(),
             segments,
         }
+    }
+
+    /// The same tree, with nothing of it in memory.
+    pub fn uncached(&self) -> Tree {
+        Tree::new(&self.volume, self.side, self.directory, self.segments.clone())
     }
 
     pub fn is_empty(&self) -> bool {

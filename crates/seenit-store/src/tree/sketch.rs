@@ -4,7 +4,7 @@
 use std::ops::ControlFlow::Continue;
 
 use seenit::memory::Buffer;
-use seenit::{Key, Memory};
+use seenit::{Key, Memory, mix};
 
 use super::leaf::Leaves;
 use super::{LeafEntry, Segment, Tree};
@@ -69,11 +69,7 @@ impl Sketch {
 
     #[inline(always)]
     fn spot(&self, value: u64) -> (usize, u64) {
-        let fold = |value: u64, factor: u64| {
-            let product = u128::from(value) * u128::from(factor);
-            (product >> 64) as u64 ^ product as u64
-        };
-        let hash = fold(fold(value, 0x9e37_79b9_7f4a_7c15), 0xd6e8_feb8_6659_fd93);
+        let hash = mix(value);
         let mask = (0..self.bits_set).fold(0, |mask, bit| mask | 1 << ((hash >> (6 * bit)) % 64));
         ((((hash >> 32) * self.words.len() as u64) >> 32) as usize, mask)
     }

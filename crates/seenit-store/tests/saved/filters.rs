@@ -24,11 +24,11 @@ fn inserted(model: &mut Bloom, keys: &[String]) -> Vec<bool> {
     keys.iter().map(|key| model.insert(key).unwrap()).collect()
 }
 
-fn load(file: &SetFile, model: &impl Encode, options: &Options) {
+pub fn load(file: &SetFile, model: &impl Encode, options: &Options) {
     file.load_filter(&mut &model.to_bytes()[..], options).unwrap();
 }
 
-fn dump(file: &SetFile, options: &Options) -> Vec<u8> {
+pub fn dump(file: &SetFile, options: &Options) -> Vec<u8> {
     let mut bytes = Vec::new();
     let mut take = |chunk: &[u8]| {
         bytes.extend_from_slice(chunk);

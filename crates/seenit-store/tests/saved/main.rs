@@ -5,6 +5,7 @@ mod damage;
 mod filters;
 mod golden;
 mod model;
+mod rounds;
 mod sharing;
 mod size;
 mod window;

@@ -11,7 +11,7 @@ use seenit_store::{
 use crate::{any_key, apply, cramped, listed};
 
 /// Whether the key was absent.
-fn on_model(model: &mut BTreeSet<String>, access: Access, key: &String) -> bool {
+pub fn on_model(model: &mut BTreeSet<String>, access: Access, key: &String) -> bool {
     match access {
         Access::Read => !model.contains(key),
         Access::Remove => !model.remove(key),
@@ -78,7 +78,7 @@ fn late_verdicts_match_the_model_and_only_the_confirmed_ones_are_saved() {
         let set = SetFile::new(&path).open(access, &options).unwrap();
         let keys: Vec<_> = (0..70_000).map(|_| any_key(&mut random, 150_000)).collect();
         let mut verdicts = Vec::new();
-        for keys in keys.chunks(999) {
+        for keys in keys.chunks(299) {
             let (batch, own) = stage(&*set, keys);
             set.confirm(&batch, &own).unwrap();
             verdicts.extend(own);
