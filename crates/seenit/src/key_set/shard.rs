@@ -11,6 +11,9 @@ use crate::{Memory, Result};
 
 pub(super) const TAG_BITS: u32 = 64 - ADDRESS_BITS;
 
+/// A table is full at this many halves of a slot for each line of eight.
+const FULL_HALF_SLOTS: usize = 11;
+
 pub(super) struct Shard {
     lines: Buffer<Line>,
     len: usize,
@@ -41,8 +44,10 @@ fn used_slots(cpu: Cpu, line: &Line) -> usize {
 }
 
 impl Shard {
-    pub(super) fn new(memory: &Memory) -> Self {
-        Self { lines: Buffer::empty(memory), len: 0 }
+    /// An empty table that takes `keys` keys before it grows.
+    pub(super) fn with_room(keys: usize, memory: &Memory) -> Result<Self> {
+        let lines = (2 * keys / FULL_HALF_SLOTS + 1).next_power_of_two();
+        Ok(Self { lines: Buffer::zeroed(lines, memory)?, len: 0 })
     }
 
     pub(super) fn try_clone(&self) -> Result<Self> {
@@ -117,7 +122,7 @@ impl Shard {
 
     #[inline(always)]
     pub(super) fn is_full(&self) -> bool {
-        self.len >= self.lines.len() * 11 / 2
+        self.len >= self.lines.len() * FULL_HALF_SLOTS / 2
     }
 
     /// Whether a full table can take more keys while it waits for its turn to grow.
@@ -148,7 +153,7 @@ impl Shard {
 
     #[cold]
     pub(super) fn grow(&mut self) -> Result<()> {
-        self.resize((self.lines.len() * 2).max(1))
+        self.resize(self.lines.len() * 2)
     }
 
     fn resize(&mut self, lines: usize) -> Result<()> {

@@ -111,7 +111,9 @@ impl Splitter {
 
     /// An empty set that can take this rule's hands.
     pub fn new_part(&self, memory: &Memory) -> KeySet {
-        KeySet::with_seed_in(self.seed, memory)
+        let mut part = KeySet::with_seed_in(self.seed, memory);
+        part.texts.is_patient = true;
+        part
     }
 
     /// The part that a key falls to, and the key as that part holds it.

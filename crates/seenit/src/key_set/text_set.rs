@@ -14,6 +14,8 @@ const SHARDS: usize = 1024;
 /// A set has one table until it holds this many keys, or this many bytes of them.
 const FEW_KEYS: u64 = 12_000;
 const FEW_BYTES: usize = 4 << 20;
+/// One table is quicker. It stays this many times longer where no one scans or minds a short stall.
+const PATIENCE: u8 = 7;
 /// Keys in a pass of a batch: enough to keep memory busy, and few enough to stay in cache.
 pub(super) const PASS: usize = 256;
 
@@ -42,6 +44,8 @@ pub(super) struct TextSet {
     /// The `len` from which another table may grow. The tables fill at one pace, and without a
     /// pause between them one small batch could pay for the growth of several.
     next_growth: u64,
+    /// Whether the set has [`PATIENCE`].
+    pub(super) is_patient: bool,
 }
 
 #[inline(always)]
@@ -51,7 +55,14 @@ fn shard_of(hash: u64, shards: usize) -> usize {
 
 impl TextSet {
     pub(super) fn new(hasher: TextHasher, memory: &Memory) -> Self {
-        Self { shards: list(memory), arena: Arena::new(memory), hasher, len: 0, next_growth: 0 }
+        Self {
+            shards: list(memory),
+            arena: Arena::new(memory),
+            hasher,
+            len: 0,
+            next_growth: 0,
+            is_patient: false,
+        }
     }
 
     pub(super) fn memory(&self) -> &Memory {
@@ -139,7 +150,9 @@ impl TextSet {
 
     #[cold]
     fn grow(&mut self, index: usize) -> Result<()> {
-        let few = self.len < FEW_KEYS && self.arena.memory_bytes() < FEW_BYTES;
+        let times = if self.is_patient { PATIENCE } else { 1 };
+        let few = self.len < FEW_KEYS * u64::from(times)
+            && self.arena.memory_bytes() < FEW_BYTES * usize::from(times);
         let count = match self.shards.len() {
             0 => 1,
             1 if !few => SHARDS,
@@ -151,7 +164,9 @@ impl TextSet {
         };
         let mut shards = list(self.memory());
         reserve(&mut shards, count)?;
-        shards.resize_with(count, || Shard::new(self.memory()));
+        for _ in 0..count {
+            shards.push(Shard::with_room(self.len as usize / count, self.memory())?);
+        }
         for entry in self.entries() {
             let hash = self.hasher.hash(entry.text);
             shards[shard_of(hash, count)].append(tag_of(hash), entry.address)?;
