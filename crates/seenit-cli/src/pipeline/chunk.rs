@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::sync::Mutex;
 
-use seenit::Hand;
 use seenit::cpu::Cpu;
+use seenit::{Hand, KeyRows};
 use seenit_store::{Ledger, Verdict};
 
 use crate::records::Records;
@@ -12,6 +12,7 @@ use crate::records::Records;
 #[derive(Default)]
 pub struct Chunk {
     pub records: Records,
+    pub is_all_integers: bool,
     hands: Vec<Hand>,
     /// Lanes run side by side, so each has its own. The locks are never contended.
     lane_verdicts: Vec<Mutex<Vec<Verdict>>>,
@@ -30,6 +31,7 @@ impl Chunk {
     /// Finds the keys and sorts them into the set's lanes.
     pub fn prepare(&mut self, set: &dyn Ledger) {
         self.records.split(set.longest_key());
+        self.is_all_integers = self.records.keys.as_ints().is_some();
         set.deal(&self.records.keys, &mut self.hands);
         self.lane_verdicts.resize_with(set.lanes(), Mutex::default);
     }

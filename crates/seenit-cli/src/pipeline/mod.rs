@@ -1,6 +1,8 @@
 //! The one path of every command: bytes → records → keys → set → verdicts → output.
 
+mod board;
 mod chunk;
+mod delivery;
 mod keeper;
 mod printer;
 mod round;
@@ -8,10 +10,10 @@ mod scheduler;
 
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use anyhow::{Result, bail, ensure};
-use chunk::Chunk;
+use anyhow::{Result, ensure};
+use delivery::Delivery;
+pub use delivery::Tally;
 use keeper::{Keeper, Keeping};
 use printer::Printer;
 use seenit::foreign;
@@ -19,36 +21,10 @@ use seenit_store::{Access, Ledger, Set, Verdict};
 
 use crate::budget::Budget;
 use crate::flags::{ReadFlags, RecordFlags};
-use crate::records::{Fault, Format, LineCount, Notes, Reader};
+use crate::records::{Format, Reader};
 use crate::report::Report;
 use crate::streams::input::{Feed, Input};
 use crate::streams::output::Output;
-use crate::system;
-
-/// What a run counted.
-#[derive(Default)]
-pub struct Tally {
-    /// Records.
-    pub read: u64,
-    /// Records whose key the set didn't have.
-    pub new: u64,
-    /// Records without a key, which count as new for printing.
-    pub keyless: u64,
-}
-
-impl Tally {
-    /// Records whose key the set had.
-    pub fn repeats(&self) -> u64 {
-        self.read - self.new - self.keyless
-    }
-
-    /// The summary of a run that printed the records with this verdict.
-    pub fn of_printing(&self, wanted: Verdict) -> [(&'static str, u64); 3] {
-        let kept =
-            if wanted == Verdict::SEEN { self.repeats() } else { self.read - self.repeats() };
-        [("read", self.read), ("kept", kept), ("dropped", self.read - kept)]
-    }
-}
 
 pub struct Pipeline {
     inputs: Vec<Input>,
@@ -184,30 +160,9 @@ impl Pipeline {
         let reader =
             Reader::new(&self.inputs, format, printing, self.budget.chunk_bytes, feed.clone());
         let wanted = printer.as_ref().map(Printer::wanted);
-        let mut delivery = Delivery {
-            shows_progress: !printer.as_ref().is_some_and(Printer::may_reach_terminal),
-            printer,
-            report: &self.report,
-            feed,
-            set,
-            keeper,
-            tally: Tally::default(),
-            notes: Notes::default(),
-            saved_set: self.saved_set.as_deref(),
-            lines: LineCount::default(),
-            in_rounds: self.in_rounds,
-            overflowed: false,
-            has_late: false,
-            met_fault: false,
-        };
-        let job = scheduler::Job {
-            set,
-            wanted,
-            budget: &self.budget,
-            stop: &feed.stopped,
-            foreign_set: self.foreign_set,
-            in_rounds: self.in_rounds,
-        };
+        let mut delivery = Delivery::new(self, set, printer, keeper);
+        let (budget, in_rounds) = (&self.budget, self.in_rounds);
+        let job = scheduler::Job { set, wanted, budget, stop: &feed.stopped, in_rounds };
         let outcome = job.run(reader, &mut |chunk| match chunk {
             Some(chunk) => delivery.take(chunk),
             None => delivery.settle(&feed.stopped),
@@ -215,103 +170,5 @@ impl Pipeline {
         let tally = delivery.finish(outcome);
         self.report.end_progress();
         tally
-    }
-}
-
-/// The last step, which sees the chunks in input order.
-struct Delivery<'a> {
-    printer: Option<Printer<'a>>,
-    report: &'a Report,
-    /// A bar would garble records on the same screen.
-    shows_progress: bool,
-    feed: &'a Feed,
-    set: &'a dyn Ledger,
-    /// Present if the set is to be committed.
-    keeper: Option<&'a Keeper<'a>>,
-    tally: Tally,
-    notes: Notes,
-    saved_set: Option<&'a str>,
-    lines: LineCount,
-    in_rounds: bool,
-    /// Whether any verdict has been late, and whether any still is.
-    overflowed: bool,
-    has_late: bool,
-    met_fault: bool,
-}
-
-impl Delivery<'_> {
-    fn take(&mut self, chunk: &Chunk) -> Result<()> {
-        self.has_late |= chunk.has_late;
-        if chunk.has_late && !std::mem::replace(&mut self.overflowed, true) {
-            self.report.note(if self.in_rounds {
-                "the set has outgrown --memory, so input that comes this fast is taken a second at \
-                 a time, through temporary files"
-            } else {
-                "the keys have outgrown --memory, so the work goes on through temporary files; \
-                 the rest of the output waits for the end of the input"
-            });
-        }
-        if let Some(printer) = &mut self.printer {
-            printer.print(chunk)?;
-        }
-        match self.keeper {
-            Some(keeper) => {
-                let written = self.printer.as_ref().map_or(0, Printer::written);
-                keeper.confirm(&chunk.records.keys, chunk.key_verdicts(), written)?
-            }
-            None => self.set.confirm(&chunk.records.keys, chunk.key_verdicts())?,
-        }
-        self.tally.read += chunk.records.spans.len() as u64;
-        self.tally.new += chunk.new_keys;
-        self.tally.keyless += chunk.records.keyless() as u64;
-        if self.shows_progress {
-            self.report.progress(self.feed.bytes_read.load(Relaxed));
-        }
-
-        let lines_before = self.lines.pass(&chunk.records);
-        self.notes.add(&chunk.records, lines_before);
-        match &chunk.records.fault {
-            Some(Fault { line, cause }) => {
-                self.met_fault = true;
-                bail!("{}: {cause}", chunk.records.place(lines_before, *line))
-            }
-            None => Ok(()),
-        }
-    }
-
-    /// Works out the late verdicts so far, and prints their records until told to `stop`.
-    fn settle(&mut self, stop: &AtomicBool) -> Result<()> {
-        if !std::mem::take(&mut self.has_late) {
-            return Ok(());
-        }
-        if self.shows_progress && !self.in_rounds {
-            self.report.settling();
-        }
-        let mut late = self.set.settle()?;
-        self.tally.new += late.new_keys();
-        let printed = self.printer.as_mut().map(|printer| printer.print_held(&mut late, stop));
-        let stopped_at = printed.transpose()?.flatten();
-        if let Some(keeper) = self.keeper {
-            keeper.confirm_held(stopped_at.unwrap_or(u64::MAX))?;
-        }
-        ensure!(stopped_at.is_none(), "the run was stopped");
-        Ok(())
-    }
-
-    fn finish(mut self, outcome: Result<()>) -> Result<Tally> {
-        // What a stream gave before a bad record or a signal counts, as it would without rounds.
-        // After a signal, though, nothing more is printed.
-        if self.in_rounds
-            && self.met_fault
-            && (self.printer.is_none() || system::deferred_signal().is_none())
-        {
-            self.settle(&AtomicBool::new(false))?;
-        }
-        outcome.and_then(|()| self.settle(&self.feed.stopped))?;
-        self.notes
-            .messages(self.saved_set)
-            .into_iter()
-            .for_each(|message| self.report.note(message));
-        Ok(self.tally)
     }
 }
