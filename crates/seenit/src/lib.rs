@@ -69,8 +69,8 @@ pub use key_batch::KeyBatch;
 #[doc(hidden)]
 pub use key_batch::KeyRows;
 #[doc(hidden)]
-pub use key_set::Splitter;
-pub use key_set::{Hand, KeyIter, KeySet};
+pub use key_set::{Hand, Splitter};
+pub use key_set::{KeyIter, KeySet};
 pub use memory::Memory;
 #[doc(hidden)]
 pub use rules::{BYTE_ORDER_MARK, without_mark};

@@ -47,6 +47,7 @@ impl Kind {
     pub const REDISBLOOM_CUCKOO: Kind = Kind(0x21);
 
     /// One of 16 kinds that the library leaves to a host's own types.
+    #[doc(hidden)]
     pub const fn hosted(number: u8) -> Kind {
         assert!(number < 16, "a host has 16 kinds");
         Kind(0x30 + number)

@@ -23,12 +23,14 @@ mod serde_support;
 
 use std::io::{self, Read, Write};
 
+pub use chunk::Kind;
 #[doc(hidden)]
-pub use chunk::frame;
-pub use chunk::{Kind, read as read_chunk, take as take_chunk, write as put_chunk};
+pub use chunk::{frame, read as read_chunk, take as take_chunk, write as put_chunk};
 pub use decoder::Decoder;
 pub(crate) use decoder::read_whole_head;
+#[doc(hidden)]
 pub use packed::{pack_key, unpack_keys};
+#[doc(hidden)]
 pub use parts::{Allowance, Fields, PART_BYTES, Part, put, put_varint, require};
 pub(crate) use parts::{Filled, NO_SUCH_PART, read_tables, write_tables};
 
@@ -38,6 +40,7 @@ use crate::{Memory, Result};
 ///
 /// A part is named by a *cursor*. The head is part 0, and each part gives the cursor of the next.
 /// Cursors rise, and stay below 2^56 so that a wrapper can use the bits above.
+#[doc(hidden)]
 pub trait Parts: Sized {
     /// The tag that tells this type's encoding from the others.
     const KIND: Kind;
