@@ -4,7 +4,7 @@ use std::fs;
 
 use anyhow::{Result, ensure};
 use seenit_bench::Kind;
-use seenit_bench::measure::show;
+use seenit_bench::measure::{median, show};
 
 use crate::track::Track;
 
@@ -52,8 +52,17 @@ impl Capped {
                 let _ = fs::remove_file(track.path("c"));
                 timed
             };
-            let ((capped, counts), (roomy, expected)) = (time(" --memory 64M")?, time("")?);
-            ensure!(counts == expected, "{name}: {counts} under the cap, and {expected} without");
+            let mut runs = [Vec::new(), Vec::new()];
+            for _ in 0..track.rounds {
+                let ((roomy, expected), (capped, counts)) = (time("")?, time(" --memory 64M")?);
+                ensure!(
+                    counts == expected,
+                    "{name}: {counts} under the cap, and {expected} without"
+                );
+                runs[0].push(capped);
+                runs[1].push(roomy);
+            }
+            let [capped, roomy] = runs.map(median);
             let ratio = capped.seconds / roomy.seconds;
             println!("| {name} | {} | {} | {ratio:.1} |", show(capped), show(roomy));
         }

@@ -18,7 +18,7 @@ const PROGRAM_BYTES: usize = 7 * MIB;
 /// What zstd needs to compress the output of `-o`.
 const ZSTD_BYTES: usize = 3 * MIB;
 /// One oversized chunk is in flight at a time: its record, and some that came with it.
-const LONG_RECORD_BYTES: usize = MOST_RECORD_BYTES + 2 * MIB;
+pub const LONG_RECORD_BYTES: usize = MOST_RECORD_BYTES + 2 * MIB;
 /// A chunk needs up to this many times its size: 20 to list a blank line, and half of the 64 that
 /// the key, hand and verdicts of a two-byte line take.
 const CHUNK_OVERHEAD: usize = 52;

@@ -31,7 +31,7 @@ pub(crate) fn check_key_lengths(path: &Path, batch: &KeyBatch, longest: usize) -
 ///
 /// Also if the access is not one that adds.
 pub fn check_range(path: &Path, access: Access, range: &RangeInclusive<u64>) -> Result<()> {
-    if matches!(access, Access::Read | Access::Remove) {
+    if !access.adds() {
         Err(Error::unsuited(path, "the set was not opened for adding"))
     } else if range.end().saturating_sub(*range.start()) >> 40 > 0 {
         Err(Error::unsuited(path, "a range may have at most 2^40 integers"))

@@ -127,6 +127,10 @@ pub trait Ledger: Sync {
     /// Hears how long the caller has just waited for input, at [`Pace::Rounds`](crate::Pace::Rounds).
     fn note_wait(&self, _waited: Duration) {}
 
+    /// Hears that the next round may be settled with so much memory beyond the staging limit.
+    #[doc(hidden)]
+    fn lend_memory(&self, _bytes: usize) {}
+
     /// Works out the late verdicts, after the last batch. At
     /// [`Pace::Rounds`](crate::Pace::Rounds) that is the last of a round, and more may be staged
     /// after [`confirm_held`](Self::confirm_held).

@@ -20,6 +20,8 @@
 //! [`Ledger`] is the interface that a stream of records runs against, and [`Set`] adds what a
 //! lasting set can do. [`CappedSet`] is the exact ledger for a single pass: it works in memory up
 //! to a cap, and through temporary files beyond it.
+//!
+//! Items that are hidden from this reference serve the command, and may change in any version.
 
 #![forbid(unsafe_code)]
 
@@ -55,7 +57,9 @@ pub use ledger::{Commit, Ledger, Verdict};
 pub use options::{Options, Pace};
 pub use overflow::capped::{CappedSet, Limits, MOST_KEY_BYTES};
 pub use overflow::late::Late;
-pub use overflow::tape::{Scratch, TapeReader, TapeWriter};
+pub use overflow::tape::Scratch;
+#[doc(hidden)]
+pub use overflow::tape::{TapeReader, TapeWriter};
 pub use set::{Access, Info, Operation, Place, Set};
 pub use set_file::SetFile;
 pub use settings::Settings;

@@ -8,9 +8,9 @@ use std::path::Path;
 use seenit::Key;
 use seenit::foreign::Format;
 
-use crate::{Ledger, Options, Result, Settings};
+use crate::{Ledger, Options, Result, Settings, Verdict};
 
-/// What staging a key does to a set. The verdict is always [`Verdict::NEW`](crate::Verdict::NEW) if the key was absent.
+/// What staging a key does to a set. The verdict is always [`Verdict::NEW`] if the key was absent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
     /// Nothing. The set is seen as it was when opened, and no lock is taken.
@@ -24,6 +24,21 @@ pub enum Access {
         /// Allows other settings, and a result under half the old size.
         force: bool,
     },
+}
+
+impl Access {
+    /// The verdict of a key that staging changes, if any is changed.
+    pub(crate) fn changing_verdict(self) -> Option<Verdict> {
+        match self {
+            Access::Read => None,
+            Access::Remove => Some(Verdict::SEEN),
+            Access::Add | Access::Rebuild { .. } => Some(Verdict::NEW),
+        }
+    }
+
+    pub(crate) fn adds(self) -> bool {
+        self.changing_verdict() == Some(Verdict::NEW)
+    }
 }
 
 /// A way to combine sets.

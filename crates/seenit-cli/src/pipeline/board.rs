@@ -21,7 +21,7 @@ pub enum Step<'a> {
     Stage { lane: usize, number: usize, chunk: Arc<Chunk> },
     Conclude { number: usize, chunk: Arc<Chunk> },
     Deliver(Deliver<'a>, Arc<Chunk>),
-    EndRound(Deliver<'a>),
+    EndRound { deliver: Deliver<'a>, is_reading: bool },
 }
 
 /// Why a job ended early.
@@ -130,7 +130,7 @@ impl<'a> Board<'a> {
     fn end_round_step(&mut self) -> Option<Step<'a>> {
         let deliver = self.deliver.take_if(|_| self.window.is_empty())?;
         (self.round, self.settling) = (None, true);
-        Some(Step::EndRound(deliver))
+        Some(Step::EndRound { deliver, is_reading: self.reader.is_none() })
     }
 
     /// The step nearest the output, among those whose best worker passes `chosen`.

@@ -11,7 +11,7 @@ use seenit_store::{Ledger, Verdict};
 use super::board::{Board, Deliver, Failure, Step};
 use super::chunk::Chunk;
 use super::round::Round;
-use crate::budget::{Budget, SOLO_BYTES};
+use crate::budget::{Budget, LONG_RECORD_BYTES, SOLO_BYTES};
 use crate::records::Reader;
 
 const NO_PANIC: &str = "a panic ends the process";
@@ -53,6 +53,7 @@ impl<'a> Job<'a> {
                 crew.work(0, |_| true);
             });
         }
+        self.set.lend_memory(LONG_RECORD_BYTES);
         crew.board.into_inner().expect(NO_PANIC).outcome()
     }
 }
@@ -121,7 +122,9 @@ impl<'a> Crew<'a> {
                     board.round = Round::after_chunk(board.round, has_late);
                 });
             }
-            Step::EndRound(deliver) => {
+            Step::EndRound { deliver, is_reading } => {
+                // A read that is under way may yet meet a long record.
+                self.job.set.lend_memory(if is_reading { 0 } else { LONG_RECORD_BYTES });
                 deliver(None)?;
                 self.update(|board| board.round_was_ended(deliver));
             }

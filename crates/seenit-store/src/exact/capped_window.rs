@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use seenit::{Hand, Key, KeyBatch, KeyRows, KeySet, Memory, Stopped, Window};
 
-use super::THREAD_BYTES;
 use super::runs::{Runs, Tiers};
 use super::search::Search;
+use super::shares::beside_threads;
 use super::sorter::Sorter;
 use crate::parallel::lock;
 use crate::window::slice_at;
@@ -38,8 +38,7 @@ impl CappedWindow {
     ///
     /// If the length is zero.
     pub fn new(span: Duration, options: Options) -> Result<Self> {
-        let all = options.limits.staging_bytes;
-        let eighth = all.saturating_sub(options.limits.threads * THREAD_BYTES).max(all / 2) / 8;
+        let eighth = beside_threads(options.limits.staging_bytes, &options.limits) / 8;
         let keys = KeySet::new_in(&Memory::capped(5 * eighth));
         let state = State {
             spilled: Runs::new(keys.seed()),

@@ -9,15 +9,6 @@ use super::search::{Search, far_text};
 use crate::window::is_live;
 use crate::{Access, Result, Scratch, Verdict};
 
-/// The verdict of a key that staging changes, if any is changed.
-pub(super) fn changing_verdict(access: Access) -> Option<Verdict> {
-    match access {
-        Access::Read => None,
-        Access::Remove => Some(Verdict::SEEN),
-        Access::Add | Access::Rebuild { .. } => Some(Verdict::NEW),
-    }
-}
-
 pub(super) struct Lane {
     /// The set as it was when `changed` was last empty.
     pub saved: Runs,
@@ -82,7 +73,7 @@ impl Lane {
         let (absent, text) =
             (!self.search.found[row], far_text(batch, row).expect("the key is far"));
         // A key that an earlier row has changed is no longer as it was saved.
-        let is_changed = changing_verdict(access) == Some(absent.into())
+        let is_changed = access.changing_verdict() == Some(absent.into())
             && !self.long.insert(text, &self.saved, scratch)?;
         Ok((absent != is_changed).into())
     }
@@ -97,7 +88,7 @@ impl Lane {
     ) -> Result<Result<(), seenit::Stopped>> {
         self.search.run(&self.saved, self.slice, batch, hand.rows())?;
         let found = &self.search.found[..];
-        let Some(change) = changing_verdict(access) else {
+        let Some(change) = access.changing_verdict() else {
             hand.rows().for_each(|row| verdicts[row] = (!found[row]).into());
             return Ok(Ok(()));
         };

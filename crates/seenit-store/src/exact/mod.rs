@@ -11,26 +11,30 @@ mod journal;
 mod lane;
 mod long;
 mod overflow;
+mod pile_search;
 mod runs;
 mod search;
+mod shares;
 mod sorter;
 mod writer;
 
 use std::collections::VecDeque;
 use std::ops::{ControlFlow, RangeInclusive};
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard};
 use std::thread;
 use std::time::Duration;
 
 pub use capped_window::CappedWindow;
 pub(crate) use combine::combine;
-use lane::{Lane, changing_verdict};
+use lane::Lane;
 use overflow::{Held, Overflow};
+use pile_search::PileSearch;
 use runs::Runs;
 use search::{Search, far_text};
 use seenit::{Hand, Key, KeyBatch, KeySet, Memory, Splitter};
+use shares::{Shares, beside_threads};
 use writer::Writer;
 
 use crate::checks::{check_key_lengths, check_range, check_shrinkage};
@@ -44,12 +48,9 @@ use crate::tree::LONGEST_NEAR;
 use crate::window::slice_at;
 use crate::writing::Writing;
 use crate::{
-    Access, Commit, Info, Late, Ledger, Limits, MOST_KEY_BYTES, Options, Pace, Result, Set,
-    Settings, Verdict,
+    Access, Commit, Info, Late, Ledger, Limits, MOST_KEY_BYTES, Options, Result, Set, Settings,
+    Verdict,
 };
-
-/// What a thread needs to search the file, or to merge runs and build a segment.
-const THREAD_BYTES: usize = 2 << 20;
 
 pub(crate) struct ExactSet {
     path: PathBuf,
@@ -65,41 +66,12 @@ pub(crate) struct ExactSet {
     changes: Writing<Changes>,
     arrivals: Mutex<Arrivals>,
     strain: Strain,
+    lent_bytes: AtomicUsize,
     /// The runs as opened or last committed, and the file's length then.
     committed: Mutex<(Runs, u64)>,
     wants_pause: AtomicBool,
     /// What a rebuilt set must have half of.
     old_keys: u64,
-}
-
-/// How the memory is divided.
-#[derive(Clone, Copy)]
-struct Shares {
-    /// For segments of the saved runs.
-    images: usize,
-    /// For the lanes' changed keys.
-    changed: usize,
-    journal: usize,
-}
-
-impl Shares {
-    fn new(options: &Options, access: Access, may_be_late: bool, saved: &Runs) -> Self {
-        let (limits, has_piles) = (&options.limits, may_be_late || options.pace == Pace::Rounds);
-        let all = if has_piles { limits.bytes_beside_piles() } else { limits.staging_bytes };
-        let all = all.saturating_sub(limits.threads * THREAD_BYTES).max(all / 2);
-        let saved_bytes: u64 = saved.list.iter().map(|run| run.bytes()).sum();
-        // An image is up to eight times its segment, for the sparsest integers, and memory comes in
-        // whole pages.
-        let ample = saved_bytes.saturating_mul(10).saturating_add(1 << 20) as usize;
-        let useful = if may_be_late { ample } else { usize::MAX };
-        match access {
-            Access::Read => Self { images: useful.min(all), changed: 0, journal: 0 },
-            _ => {
-                let (images, journal) = (useful.min(all / 8 * 3), all / 4);
-                Self { images, changed: all - images - journal, journal }
-            }
-        }
-    }
 }
 
 struct Changes {
@@ -155,6 +127,7 @@ impl ExactSet {
             changes: Writing::new(&path, changes),
             arrivals: Mutex::new(Arrivals { confirmed: 0, in_flight: VecDeque::new(), latest }),
             strain: Strain::default(),
+            lent_bytes: AtomicUsize::new(0),
             committed: Mutex::new((saved, stored.map_or(0, |Stored { header, .. }| header.end))),
             wants_pause: AtomicBool::new(false),
             options: options.clone(),
@@ -231,8 +204,8 @@ impl ExactSet {
     fn settling_limits(&self) -> Limits {
         let mut limits = self.options.limits.clone();
         if !self.may_be_late {
-            let all = limits.staging_bytes;
-            limits.settling_bytes = all.saturating_sub(limits.threads * THREAD_BYTES).max(all / 2);
+            let all = limits.staging_bytes + self.lent_bytes.load(Relaxed);
+            limits.settling_bytes = beside_threads(all, &limits);
         }
         limits
     }
@@ -263,8 +236,7 @@ impl Ledger for ExactSet {
     }
 
     fn longest_key(&self) -> usize {
-        let adds = changing_verdict(self.access) == Some(Verdict::NEW);
-        if adds { MOST_KEY_BYTES } else { usize::MAX }
+        if self.access.adds() { MOST_KEY_BYTES } else { usize::MAX }
     }
 
     fn deal(&self, batch: &KeyBatch, hands: &mut Vec<Hand>) {
@@ -298,13 +270,19 @@ impl Ledger for ExactSet {
         self.strain.rest(waited);
     }
 
+    fn lend_memory(&self, bytes: usize) {
+        self.lent_bytes.store(bytes, Relaxed);
+    }
+
     /// The changed keys and the runs' images are dropped to make room.
     fn settle(&self) -> Result<Late> {
         let (mut piles, mut saved) = (Vec::new(), lock(&self.lanes[0]).saved.uncached());
+        let mut longest_key = 0;
         for mut lane in self.all_lanes() {
             lane.forget_changes();
             lane.saved = saved.clone();
             if let Some(overflow) = lane.overflow.take() {
+                longest_key = overflow.piles.longest_key.max(longest_key);
                 piles.extend(overflow.piles.rewind()?);
             }
         }
@@ -326,8 +304,11 @@ impl Ledger for ExactSet {
             let latest = &mut lock(&self.arrivals).latest;
             std::mem::replace(latest, Arrival { is_late: false, ..*latest })
         };
-        let limits = self.settling_limits();
-        let late = overflow::judge(piles.clone(), (&saved, slice), self.access, &limits)?;
+        let (limits, change) = (self.settling_limits(), self.access.changing_verdict());
+        let judge = |search: &mut PileSearch, pile, limits: &Limits| {
+            search.judge(pile, (&saved, slice), change, limits)
+        };
+        let late = Late::judge(piles.clone(), &limits, longest_key, judge)?;
         self.changes.with(|Changes { held, .. }| {
             if let Some(held) = held {
                 held.settled = (piles, late.clone());
@@ -343,7 +324,7 @@ impl Ledger for ExactSet {
             arrivals.confirmed += 1;
             arrivals.in_flight.pop_front().expect("a batch is staged before it is confirmed")
         };
-        let Some(change) = changing_verdict(self.access) else { return Ok(()) };
+        let Some(change) = self.access.changing_verdict() else { return Ok(()) };
         self.changes.with(|Changes { writer, held }| {
             writer.advance(slice)?;
             if held.is_some() || verdicts.iter().fold(false, |any, verdict| any | verdict.is_late())
@@ -366,7 +347,7 @@ impl Ledger for ExactSet {
     }
 
     fn confirm_held(&self, tickets: u64) -> Result<()> {
-        let Some(change) = changing_verdict(self.access) else { return Ok(()) };
+        let Some(change) = self.access.changing_verdict() else { return Ok(()) };
         self.changes.with(|Changes { writer, held }| {
             let Some(held) = held.take() else { return Ok(()) };
             let stretches = PILES / self.lanes.len();

@@ -8,21 +8,13 @@ use std::sync::Mutex;
 use seenit::{Key, KeyBatch};
 
 use super::journal::Journal;
-use super::lane::changing_verdict;
 use super::runs::Runs;
-use super::search::Search;
 use super::writer::Writer;
 use crate::overflow::capped::PILES;
-use crate::overflow::late::judge_pile;
-use crate::overflow::pile::{Piles, for_each_key, read_keys, write_key};
+use crate::overflow::pile::{Piles, for_each_key, write_key};
 use crate::parallel::{in_parallel_with, lock};
-use crate::tree::LONGEST_NEAR;
-use crate::{Access, Late, Limits, Result, Scratch, TapeReader, TapeWriter, Verdict};
+use crate::{Late, Limits, Result, Scratch, TapeReader, TapeWriter, Verdict};
 
-/// What a thread needs to judge a pile, which has no key too long for a leaf.
-const PILE_THREAD_BYTES: usize = 10 * LONGEST_NEAR;
-/// The most that an ordinary batch and its search take, with a share of the buffers for leaves.
-const SEARCHED_BATCH_BYTES: usize = 600 << 10;
 /// What a thread needs beside its journal: a batch, a segment, and the ends of huge pages.
 const JOURNAL_EXTRA_BYTES: usize = 6 << 20;
 /// Integers go to the writer, which the threads share, this many at a time.
@@ -60,47 +52,6 @@ impl Overflow {
         };
         self.piles.put_off(pile, key)
     }
-}
-
-/// Judges every pile against the runs.
-pub(super) fn judge(
-    piles: Vec<(usize, TapeReader)>,
-    (saved, slice): (&Runs, u64),
-    access: Access,
-    limits: &Limits,
-) -> Result<Late> {
-    let (change, mut first_times) = (changing_verdict(access), None);
-    // Where staging changes a key, only its first time needs the runs.
-    if change.is_some() {
-        let among_themselves = Late::judge(piles.clone(), limits, PILE_THREAD_BYTES, judge_pile)?;
-        if saved.list.is_empty() && change == Some(Verdict::NEW) {
-            return Ok(among_themselves);
-        }
-        first_times = Some(among_themselves);
-    }
-    let is_repeat_absent = change == Some(Verdict::SEEN);
-    Late::judge(piles, limits, PILE_THREAD_BYTES, |buffers, (number, mut pile), limits| {
-        let (batch, search, flags): &mut (KeyBatch, Search, Vec<u8>) = buffers;
-        let mut first_times = first_times.as_ref().map(|late| late.verdicts_of(number));
-        let (mut verdicts, mut new_keys) = (limits.scratch.tape(), 0);
-        // The more keys are sorted together, the more of them share a leaf.
-        let scale = (limits.settling_bytes / SEARCHED_BATCH_BYTES).clamp(1, 1024);
-        while !pile.is_at_end() {
-            read_keys(&mut pile, batch, scale)?;
-            flags.clear();
-            match &mut first_times {
-                Some(tape) => tape.read_onto(batch.len(), flags)?,
-                None => flags.resize(batch.len(), 1),
-            }
-            search.run(saved, slice, batch, (0..batch.len()).filter(|&row| flags[row] == 1))?;
-            for (flag, &found) in flags.iter_mut().zip(&search.found) {
-                *flag = if *flag == 1 { !found } else { is_repeat_absent }.into();
-                new_keys += u64::from(*flag);
-            }
-            verdicts.write(flags)?;
-        }
-        Ok((verdicts.rewind()?, new_keys))
-    })
 }
 
 /// What a writer keeps of the batches from the first late verdict on, until their output is out.
@@ -143,7 +94,7 @@ impl Held {
         for_each_key(self.keys.rewind()?, unpiled, |key| writer.note(key))?;
 
         let bytes = limits.settling_bytes.saturating_sub(writer.journal_room());
-        let threads = (bytes / (2 * JOURNAL_EXTRA_BYTES)).clamp(1, limits.threads.max(1));
+        let threads = (bytes / JOURNAL_EXTRA_BYTES).clamp(1, limits.threads.max(1));
         let room = (bytes / threads).saturating_sub(JOURNAL_EXTRA_BYTES).max(bytes / threads / 2);
         let (volume, sides) = (writer.editor.volume().clone(), writer.runs.sides);
         let ((piles, late), shared) = (&self.settled, Mutex::new(&mut *writer));

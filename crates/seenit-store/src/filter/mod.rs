@@ -3,7 +3,7 @@
 //! A layer lies in the file as checked pages of blocks, and as runs of *marks*: the bits that keys
 //! have set since. A layer that is asked often is loaded, if there is room. If there is none and
 //! verdicts may be late, the keys' hashes wait on a tape and are judged in large batches, each of
-//! which goes through the file in order.
+//! which [sweeps](sweep) the file.
 
 mod encoding;
 mod layer;
@@ -17,7 +17,7 @@ mod whole;
 
 use std::ops::{ControlFlow, RangeInclusive};
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -50,6 +50,7 @@ pub(crate) struct SavedFilter {
     /// The keys with late verdicts that have been confirmed as held.
     held: AtomicU64,
     strain: Strain,
+    lent_bytes: AtomicUsize,
     /// What a rebuilt filter must have half of.
     old_keys: u64,
 }
@@ -88,6 +89,7 @@ impl SavedFilter {
             unheard: AtomicU64::new(0),
             held: AtomicU64::new(0),
             strain: Strain::default(),
+            lent_bytes: AtomicUsize::new(0),
             options: options.clone(),
             path,
             settings,
@@ -100,10 +102,6 @@ impl SavedFilter {
         let mut state = lock(&self.state);
         state.sieve.confirm(self.unheard.swap(0, Relaxed));
         state
-    }
-
-    fn adds(&self) -> bool {
-        self.access != Access::Read
     }
 
     /// Whether a batch of so many keys, for which some layer has no room, should be put off.
@@ -127,17 +125,17 @@ impl SavedFilter {
         // The allocator may keep what the batches had, and in a round the caller's buffers go on.
         let bytes = match self.options.pace.may_be_late(&self.settings) {
             true => limits.settling_bytes.min(limits.staging_bytes / 4 * 5),
-            false => limits.staging_bytes / 8 * 7,
+            false => limits.staging_bytes / 8 * 7 + self.lent_bytes.load(Relaxed),
         };
         let usual = sieve.change_means(Means::for_settling(&self.path, bytes, limits));
         let (mut hashes, mut absent, mut new_keys) = (Vec::new(), Vec::new(), 0);
         while count > 0 {
-            let keys = count.min(sieve.plan_batch(self.adds(), count) as u64) as usize;
+            let keys = count.min(sieve.plan_batch(self.access.adds(), count) as u64) as usize;
             hashes.resize(keys, 0);
             hashes.shrink_to_fit();
             tape.read_into(bytemuck::cast_slice_mut(&mut hashes))?;
             count -= keys as u64;
-            new_keys += sieve.apply(&hashes, self.adds(), &mut absent)?;
+            new_keys += sieve.apply(&hashes, self.access.adds(), &mut absent)?;
             take(&absent)?;
         }
         sieve.change_means(usual);
@@ -169,13 +167,17 @@ impl Ledger for SavedFilter {
             return tape.write(bytemuck::cast_slice(hashes));
         }
         absent.resize(hashes.len(), false);
-        sieve.judge(hashes, self.adds(), absent)?;
+        sieve.judge(hashes, self.access.adds(), absent)?;
         verdicts.iter_mut().zip(absent).for_each(|(verdict, absent)| *verdict = (*absent).into());
         Ok(())
     }
 
     fn note_wait(&self, waited: Duration) {
         self.strain.rest(waited);
+    }
+
+    fn lend_memory(&self, bytes: usize) {
+        self.lent_bytes.store(bytes, Relaxed);
     }
 
     /// A copy of the sieve does the work, since the records of these keys are not yet out.
@@ -187,7 +189,7 @@ impl Ledger for SavedFilter {
         let mut verdicts = self.options.limits.scratch.tape();
         let write = |absent: &[bool]| verdicts.write(bytemuck::cast_slice(absent));
         let new_keys = self.apply_tape(&mut copy, tape.clone(), count, write)?;
-        *settled = self.adds().then_some((tape, count, copy));
+        *settled = self.access.adds().then_some((tape, count, copy));
         Ok(Late::of_one_pile(verdicts.rewind()?, new_keys))
     }
 

@@ -1,14 +1,13 @@
 //! Guava's and Go's filters in files.
 
 use std::fs::File;
-use std::io::ErrorKind;
 use std::ops::RangeInclusive;
 use std::path::Path;
 
 use seenit::foreign::{ClassicBloom, Format, GoForm, Header, Shape};
 use seenit::{AsKey, Key, KeyBatch, KeyRows, Memory};
 
-use super::open_set::{Changed, Contents, Stored, Visit};
+use super::open_set::{Contents, Readable, Visit, Writable};
 use super::replacer::Replacer;
 use super::source::Source;
 use super::{ForeignFile, rules};
@@ -21,7 +20,6 @@ const NO_ROOM: &str = "the filter does not fit in memory; raise --memory";
 
 fn refusal(source: &Source, format: Format, cause: seenit::Error) -> Error {
     match cause {
-        seenit::Error::OutOfMemory { .. } => Error::unsuited(&source.path, NO_ROOM),
         seenit::Error::Undecodable(why) => source.refusal(format, why),
         other => source.refusal(format, other),
     }
@@ -33,12 +31,19 @@ fn header(source: &Source, format: Format) -> Result<Option<Header>> {
     parsed.map_err(|cause| refusal(source, format, cause))
 }
 
+/// `None` if it has no room.
+fn try_load(source: &Source, format: Format, memory: &Memory) -> Result<Option<ClassicBloom>> {
+    let loaded = ClassicBloom::read_from(format, source.reader(), source.len, memory);
+    match loaded.map_err(|error| error.downcast()) {
+        Ok(filter) => Ok(Some(filter)),
+        Err(Ok(seenit::Error::OutOfMemory { .. })) => Ok(None),
+        Err(Ok(cause)) => Err(refusal(source, format, cause)),
+        Err(Err(cause)) => Err(source.failure(cause)),
+    }
+}
+
 fn load(source: &Source, format: Format, memory: &Memory) -> Result<ClassicBloom> {
-    ClassicBloom::read_from(format, source.reader(), source.len, memory).map_err(|error| {
-        error
-            .downcast()
-            .map_or_else(|cause| source.failure(cause), |cause| refusal(source, format, cause))
-    })
+    try_load(source, format, memory)?.ok_or_else(|| Error::unsuited(&source.path, NO_ROOM))
 }
 
 fn memory_of(options: &Options) -> Memory {
@@ -84,16 +89,12 @@ impl FilterReader {
         let (Bits::InFile(_), Some(patience)) = (&self.bits, self.patience) else { return Ok(()) };
         self.patience = patience.checked_sub(keys as u64);
         if self.patience.is_none() {
-            let (format, memory) = (self.place.format, memory_of(&self.options));
-            match ClassicBloom::read_from(format, self.source.reader(), self.source.len, &memory) {
-                Ok(filter) => self.bits = Bits::Loaded(filter),
-                Err(error) if error.kind() == ErrorKind::OutOfMemory => {
-                    (self.options.notice)(format!(
-                        "{}: the filter does not fit in --memory, so each key is looked up in the file",
-                        self.place
-                    ))
-                }
-                Err(error) => return Err(self.source.failure(error)),
+            match try_load(&self.source, self.place.format, &memory_of(&self.options))? {
+                Some(filter) => self.bits = Bits::Loaded(filter),
+                None => (self.options.notice)(format!(
+                    "{}: the filter does not fit in --memory, so each key is looked up in the file",
+                    self.place
+                )),
             }
         }
         Ok(())
@@ -140,7 +141,7 @@ impl Contents for FilterReader {
     }
 }
 
-impl Stored for FilterReader {
+impl Readable for FilterReader {
     fn info(&self) -> Result<Info> {
         let ones = match &self.bits {
             Bits::Loaded(filter) => filter.ones(),
@@ -232,7 +233,7 @@ impl Contents for FilterWriter {
     }
 }
 
-impl Changed for FilterWriter {
+impl Writable for FilterWriter {
     fn add_range(&mut self, mut range: RangeInclusive<u64>) -> Result<u64> {
         let mut added = 0;
         while !range.is_empty() {

@@ -9,7 +9,7 @@ use seenit::{Key, KeyBatch};
 
 use super::identify::identify;
 use super::loaded::{Loaded, Room};
-use super::open_set::{Contents, Stored, Visit};
+use super::open_set::{Contents, Readable, Visit};
 use super::pages::{self, Page, Pages};
 use super::replacer::Replacer;
 use super::roaring::Roaring;
@@ -175,7 +175,7 @@ impl Contents for IntFile {
     }
 }
 
-impl Stored for IntFile {
+impl Readable for IntFile {
     fn info(&self) -> Result<Info> {
         Ok(Info { keys: self.len()?, bytes: self.source.len, current_rate: None })
     }

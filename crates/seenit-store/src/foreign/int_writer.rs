@@ -8,7 +8,7 @@ use seenit::{IntSet, Key, KeyBatch, KeyRows, Memory};
 use super::ForeignFile;
 use super::int_file::{self, IntFile, judge_ints, limit, unfit};
 use super::loaded::Room;
-use super::open_set::{Changed, Contents};
+use super::open_set::{Contents, Writable};
 use super::pages::{self, Pages};
 use super::replacer::Replacer;
 use crate::{Access, Operation, Options, Result, Scratch, Settings};
@@ -120,7 +120,7 @@ impl Contents for IntWriter {
     }
 }
 
-impl Changed for IntWriter {
+impl Writable for IntWriter {
     fn add_range(&mut self, range: RangeInclusive<u64>) -> Result<u64> {
         if range.is_empty() {
             return Ok(0);

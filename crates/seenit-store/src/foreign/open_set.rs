@@ -24,7 +24,8 @@ pub(super) trait Contents: Send + 'static {
     fn judge(&mut self, batch: &KeyBatch, absent: &mut [bool]) -> Result<()>;
 }
 
-pub(super) trait Stored: Contents {
+/// Contents that were opened for reading.
+pub(super) trait Readable: Contents {
     fn info(&self) -> Result<Info>;
 
     fn list(&self, visit: Visit) -> Result<()>;
@@ -32,7 +33,8 @@ pub(super) trait Stored: Contents {
     fn path(&self) -> &std::path::Path;
 }
 
-pub(super) trait Changed: Contents {
+/// Contents that keys change, and that a commit writes whole.
+pub(super) trait Writable: Contents {
     /// Gives the number of new keys.
     fn add_range(&mut self, range: RangeInclusive<u64>) -> Result<u64>;
 
@@ -57,13 +59,13 @@ pub(super) struct Reading<S> {
     settings: Settings,
 }
 
-impl<S: Stored> Reading<S> {
+impl<S: Readable> Reading<S> {
     pub fn boxed(stored: S, options: &Options) -> Box<dyn Set> {
         Box::new(Self { settings: with_raw(&stored, options), stored: Mutex::new(stored) })
     }
 }
 
-impl<S: Stored> Ledger for Reading<S> {
+impl<S: Readable> Ledger for Reading<S> {
     fn stage(
         &self,
         _: usize,
@@ -75,7 +77,7 @@ impl<S: Stored> Ledger for Reading<S> {
     }
 }
 
-impl<S: Stored> Set for Reading<S> {
+impl<S: Readable> Set for Reading<S> {
     fn settings(&self) -> Settings {
         self.settings
     }
@@ -117,7 +119,7 @@ struct State<C> {
     is_changed: bool,
 }
 
-impl<C: Changed> Writing<C> {
+impl<C: Writable> Writing<C> {
     pub fn boxed(
         contents: C,
         replacer: Replacer,
@@ -149,7 +151,7 @@ impl<C: Changed> Writing<C> {
     }
 }
 
-impl<C: Changed> Ledger for Writing<C> {
+impl<C: Writable> Ledger for Writing<C> {
     fn stage(
         &self,
         _: usize,
@@ -163,10 +165,9 @@ impl<C: Changed> Ledger for Writing<C> {
     }
 
     fn confirm(&self, _: &KeyBatch, verdicts: &[Verdict]) -> Result<()> {
-        let changing = if self.access == Access::Remove { Verdict::SEEN } else { Verdict::NEW };
         let state = &mut *lock(&self.state);
         state.unconfirmed -= 1;
-        state.is_changed |= verdicts.contains(&changing);
+        state.is_changed |= self.access.changing_verdict().is_some_and(|it| verdicts.contains(&it));
         Ok(())
     }
 
@@ -186,7 +187,7 @@ impl<C: Changed> Ledger for Writing<C> {
     }
 }
 
-impl<C: Changed> Set for Writing<C> {
+impl<C: Writable> Set for Writing<C> {
     fn settings(&self) -> Settings {
         self.settings
     }

@@ -103,7 +103,7 @@ pub fn refusal(format: Format, access: Access, key: Key) -> Option<String> {
         return Some(unfit_key(format, key, &cause));
     }
     let fits = matches!(key, Key::Int(int) if int <= limit(format));
-    (!fits && !matches!(access, Access::Read | Access::Remove)).then(|| unfit_integer(format, key))
+    (!fits && access.adds()).then(|| unfit_integer(format, key))
 }
 
 pub(super) fn unfit_integer(format: Format, key: Key) -> String {

@@ -8,8 +8,9 @@ use std::sync::{Mutex, MutexGuard};
 
 use seenit::{Hand, KeyBatch, KeySet, Memory, Splitter};
 
-use crate::overflow::late::{THREAD_BYTES, judge_pile};
+use crate::overflow::late::judge_pile;
 use crate::overflow::pile::Piles;
+use crate::parallel::lock;
 use crate::{Late, Ledger, Result, Scratch, TapeReader, Verdict};
 
 /// The longest key that is sure to fit under any cap.
@@ -19,7 +20,7 @@ pub const MOST_KEY_BYTES: usize = 16 << 20;
 pub(crate) const PILES: usize = 128;
 const MOST_LANES: usize = 16;
 
-/// What a [`CappedSet`] may use.
+/// What a set may use.
 #[derive(Clone)]
 pub struct Limits {
     /// Bytes of memory while batches are staged.
@@ -79,7 +80,7 @@ impl CappedSet {
     }
 
     fn lane(&self, lane: usize) -> MutexGuard<'_, Lane> {
-        self.lanes[lane].lock().expect("no lane has panicked")
+        lock(&self.lanes[lane])
     }
 
     /// Whether any key was taken into memory.
@@ -87,15 +88,18 @@ impl CappedSet {
         (0..self.lanes.len()).any(|lane| !self.lane(lane).set.is_empty())
     }
 
-    /// Frees the memory, and gives up the piles with their numbers.
-    fn take_piles(&self) -> Result<Vec<(usize, TapeReader)>> {
-        let mut all = Vec::new();
+    /// Frees the memory, and gives up the piles with their numbers, and their longest key's length.
+    fn take_piles(&self) -> Result<(Vec<(usize, TapeReader)>, usize)> {
+        let (mut all, mut longest_key) = (Vec::new(), 0);
         for lane in 0..self.lanes.len() {
             let mut lane = self.lane(lane);
             lane.set = KeySet::new();
-            all.extend(lane.overflow.take().map(Piles::rewind).transpose()?.unwrap_or_default());
+            if let Some(piles) = lane.overflow.take() {
+                longest_key = piles.longest_key.max(longest_key);
+                all.extend(piles.rewind()?);
+            }
         }
-        Ok(all)
+        Ok((all, longest_key))
     }
 }
 
@@ -147,6 +151,8 @@ impl Ledger for CappedSet {
 
     /// This ends the set: its keys are dropped to make room.
     fn settle(&self) -> Result<Late> {
-        Late::judge(self.take_piles()?, &self.limits, THREAD_BYTES, judge_pile)
+        let judge = |(): &mut (), pile, limits: &Limits| judge_pile(pile, limits);
+        let (piles, longest_key) = self.take_piles()?;
+        Late::judge(piles, &self.limits, longest_key, judge)
     }
 }

@@ -5,14 +5,15 @@ use seenit::KeyBatch;
 use crate::overflow::capped::PILES;
 use crate::overflow::pile::read_keys;
 use crate::parallel::in_parallel_with;
-use crate::{CappedSet, Ledger, Limits, MOST_KEY_BYTES, Result, TapeReader, Verdict};
+use crate::{CappedSet, Ledger, Limits, Result, TapeReader, Verdict};
 
-/// A thread that judges a pile holds a batch, which may end in the longest key...
-const BATCH_BYTES: usize = MOST_KEY_BYTES + (2 << 20);
-/// ...and a set, which must have room for that key too.
-pub(crate) const THREAD_BYTES: usize = 48 << 20;
+/// A thread that judges a pile holds buffers of this size beside its keys.
+const BUFFER_BYTES: usize = 2 << 20;
+/// It needs at least this much in all, and three times the longest key on top: for a batch that
+/// ends in that key, and for a set with room for it.
+const LEAST_THREAD_BYTES: usize = 6 << 20;
 
-/// The verdicts that had to wait for the end of the input.
+/// The verdicts that had to wait.
 #[derive(Clone, Default)]
 pub struct Late {
     /// For each pile, a verdict for each of its keys.
@@ -50,24 +51,24 @@ impl Late {
         self.verdicts[pile].clone().expect("the pile has been judged")
     }
 
-    /// Runs `judge_pile` on each pile and its number, on as many threads as have `thread_bytes` of
-    /// memory. Each thread has buffers `B`.
+    /// Runs `judge_pile` on each pile, on as many threads as have room. Each has buffers `B`.
     pub(crate) fn judge<B: Default>(
         piles: Vec<(usize, TapeReader)>,
         limits: &Limits,
-        thread_bytes: usize,
-        judge_pile: impl Fn(&mut B, (usize, TapeReader), &Limits) -> Result<(TapeReader, u64)> + Sync,
+        longest_key: usize,
+        judge_pile: impl Fn(&mut B, TapeReader, &Limits) -> Result<(TapeReader, u64)> + Sync,
     ) -> Result<Late> {
         if piles.is_empty() {
             return Ok(Late::default());
         }
+        let thread_bytes = LEAST_THREAD_BYTES + 3 * longest_key;
         let threads = (limits.settling_bytes / thread_bytes).clamp(1, limits.threads.max(1));
         let share = limits.settling_bytes / threads;
-        let staging_bytes = share.saturating_sub(BATCH_BYTES).max(share / 2);
+        let staging_bytes = share.saturating_sub(BUFFER_BYTES + longest_key).max(share / 2);
         let each = Limits { staging_bytes, settling_bytes: share, threads: 1, ..limits.clone() };
 
         let judge =
-            |buffers: &mut B, pile: (usize, _)| Ok((pile.0, judge_pile(buffers, pile, &each)?));
+            |buffers: &mut B, (number, pile)| Ok((number, judge_pile(buffers, pile, &each)?));
         let mut late = Late { verdicts: vec![None; PILES], new_keys: 0 };
         for (number, (verdicts, new_keys)) in in_parallel_with(threads, piles, B::default, judge)? {
             late.verdicts[number] = Some(verdicts);
@@ -79,11 +80,7 @@ impl Late {
 
 /// A verdict for each key of a pile, and how many are new. A pile that is still too large
 /// overflows in its turn, under a new hash.
-pub(crate) fn judge_pile(
-    (): &mut (),
-    (_, mut pile): (usize, TapeReader),
-    limits: &Limits,
-) -> Result<(TapeReader, u64)> {
+pub(crate) fn judge_pile(mut pile: TapeReader, limits: &Limits) -> Result<(TapeReader, u64)> {
     let set = CappedSet::new(limits.clone());
     let (mut batch, mut hands, mut verdicts) = (KeyBatch::default(), Vec::new(), Vec::new());
     let (mut tape, mut new_keys, mut overflowed) = (limits.scratch.tape(), 0, false);

@@ -18,19 +18,25 @@ pub(crate) struct Piles {
     tapes: Vec<TapeWriter>,
     /// The number of the first, among all lanes'.
     first: usize,
+    pub longest_key: usize,
 }
 
 impl Piles {
     pub fn new(lane: usize, lanes: usize, scratch: &Scratch) -> Self {
         let count = PILES / lanes;
         let tapes = (0..count).map(|_| scratch.tape()).collect();
-        Self { splitter: Splitter::new(count.ilog2()), tapes, first: lane * count }
+        Self { splitter: Splitter::new(count.ilog2()), tapes, first: lane * count, longest_key: 0 }
     }
 
     /// Adds a key to one of this lane's piles, and gives its ticket.
     #[inline]
     pub fn put_off(&mut self, pile: usize, key: Key) -> Result<Verdict> {
+        if let Key::Bytes(text) = key {
+            self.longest_key = self.longest_key.max(text.len());
+        }
         write_key(&mut self.tapes[pile], key)?;
+        // Together the piles' buffers are too large for the cache.
+        self.tapes[pile].prefetch_room();
         Ok(Verdict::late(self.first + pile))
     }
 

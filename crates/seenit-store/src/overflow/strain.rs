@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 /// Putting off this many keys costs about as much as one read of the set's file.
-const KEYS_PER_READ: u64 = 8;
+const KEYS_PER_READ: u64 = 16;
 
 /// The reads of a set's file that late verdicts would have spared.
 #[derive(Default)]

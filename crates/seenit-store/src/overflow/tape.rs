@@ -18,8 +18,8 @@ const LINK: usize = size_of::<u64>();
 /// Writes to one file take turns, so tapes are spread over several.
 const SHELVES: usize = 16;
 
-/// Room on disk for tapes. Each file is made on first use and never has a name, so it vanishes
-/// with the last of its tapes, or however the process ends.
+/// Room for temporary files. Each is made on first use and never has a name, so it vanishes when
+/// its work is done, or however the process ends.
 #[derive(Clone)]
 pub struct Scratch(Arc<Shared>);
 
@@ -38,7 +38,7 @@ struct Shelf {
 }
 
 impl Scratch {
-    /// Room in `dir`, for tapes that each hold `buffer` bytes of memory.
+    /// Room in `dir`. Each of over a hundred streams to it holds `buffer` bytes of memory.
     pub fn new(dir: PathBuf, buffer: usize) -> Self {
         let (extent, tapes) = (buffer.max(1).next_multiple_of(4096), AtomicUsize::new(0));
         Self(Arc::new(Shared { dir, extent, shelves: Default::default(), tapes }))
@@ -50,12 +50,14 @@ impl Scratch {
     }
 
     /// An empty tape.
+    #[doc(hidden)]
     pub fn tape(&self) -> TapeWriter {
         self.tape_of(self.0.extent)
     }
 
     /// An empty tape that holds 256 KiB of memory, for a long one that stands alone. The system
     /// takes large writes for much less.
+    #[doc(hidden)]
     pub fn wide_tape(&self) -> TapeWriter {
         self.tape_of(256 << 10)
     }
@@ -133,6 +135,13 @@ impl TapeWriter {
         room.copy_from_slice(bytes);
         self.used += bytes.len();
         Ok(())
+    }
+
+    /// Starts loading the lines that the next short write will touch.
+    #[inline(always)]
+    pub(crate) fn prefetch_room(&self) {
+        let room = self.buffer.as_ptr().wrapping_add(self.used);
+        [64, 128].into_iter().for_each(|ahead| seenit::cpu::prefetch(room.wrapping_add(ahead)));
     }
 
     #[cold]

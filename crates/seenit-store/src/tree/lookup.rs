@@ -6,21 +6,18 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use seenit::cpu::{Cpu, prefetch};
-use seenit::sort::sort;
 use seenit::{Key, KeyBatch, Memory};
 
 use super::image::Image;
 use super::leaf::{Entry, Leaves, Piece};
 use super::sketch::{MOST_BITS, Sketch};
-use super::{LeafEntry, Segment, Tree};
+use super::{LeafEntry, Tree};
 use crate::Result;
 
 /// This many searches take each step together, so that their cache misses overlap.
 const GROUP: usize = 64;
 /// Up to this many searches of a leaf each go through it, where more would have it parsed.
 const FEW_SEEKS: usize = 3;
-/// The queries for the file are sorted as words that end with so many bits of their numbers.
-const QUERY_BITS: u32 = 22;
 
 /// What is known of a segment's use.
 #[derive(Default)]
@@ -51,10 +48,8 @@ pub(crate) struct Finder {
     sketch_bits: f64,
     /// The leaves that were read because their segment had no room in memory.
     pub strain: u64,
-    /// The queries that need the file, each as its segment, its place there and its number.
-    cold: Vec<u64>,
-    /// Room to sort them.
-    spare: Vec<u64>,
+    /// The queries that need the file.
+    cold: Vec<Query>,
     piece: Piece,
 }
 
@@ -88,43 +83,46 @@ impl Finder {
         if tree.is_empty() {
             return Ok(());
         }
-        let (mut cold, mut own) = (std::mem::take(&mut self.cold), Vec::new());
-        let place_bits = u64::BITS - QUERY_BITS - (tree.segments.len().ilog2() + 1);
-        for queries in queries.chunks(1 << QUERY_BITS) {
-            cold.clear();
-            let mut put_off = |segment: usize, number: usize| {
-                let (Query { place, row }, Segment { first, last, .. }) =
-                    (queries[number], tree.segments[segment]);
-                let sketch = tree.cache[segment].sketch.get();
-                if sketch.is_none_or(|sketch| sketch.may_hold(place, batch.key(row))) {
-                    let span_bits = u64::BITS - (last - first).leading_zeros();
-                    let within = (place - first) >> span_bits.saturating_sub(place_bits);
-                    cold.push(
-                        ((segment as u64) << place_bits | within) << QUERY_BITS | number as u64,
-                    );
-                }
-            };
-            Cpu::best().run(
-                #[inline(always)]
-                |_| {
-                    for (group, queries) in queries.chunks(GROUP).enumerate() {
-                        let put_off = |segment, at| put_off(segment, group * GROUP + at);
-                        search_images(tree, batch, queries, found, put_off);
-                    }
-                },
-            );
-            self.spare.resize(cold.len(), 0);
-            sort(&mut cold, &mut self.spare);
-            let segment_of = |word: u64| (word >> QUERY_BITS >> place_bits) as usize;
-            for words in cold.chunk_by(|&a, &b| segment_of(a) == segment_of(b)) {
-                own.clear();
-                own.extend(words.iter().map(|&word| queries[word as usize % (1 << QUERY_BITS)]));
-                // Only places that differ in bits which the words lack can be out of order.
-                own.sort_by_key(|query| query.place);
-                self.search_file(tree, segment_of(words[0]), batch, &own, found)?;
+        let mut cold = std::mem::take(&mut self.cold);
+        cold.clear();
+        let mut put_off = |segment: usize, query: Query| {
+            let sketch = tree.cache[segment].sketch.get();
+            if sketch.is_none_or(|sketch| sketch.may_hold(query.place, batch.key(query.row))) {
+                cold.push(query);
             }
-        }
+        };
+        Cpu::best().run(
+            #[inline(always)]
+            |_| {
+                for queries in queries.chunks(GROUP) {
+                    search_images(tree, batch, queries, found, &mut put_off);
+                }
+            },
+        );
+        cold.sort_unstable_by_key(|query| query.place);
+        self.flip_in_file(tree, batch, &cold, found)?;
         self.cold = cold;
+        Ok(())
+    }
+
+    /// The same for queries in the order of their places, which all go to the file.
+    pub fn flip_in_file(
+        &mut self,
+        tree: &Tree,
+        batch: &KeyBatch,
+        mut queries: &[Query],
+        found: &mut [bool],
+    ) -> Result<()> {
+        while let Some(first) = queries.first() {
+            let number = tree.segments.partition_point(|segment| segment.last < first.place);
+            let Some(segment) = tree.segments.get(number) else { break };
+            let start = queries.partition_point(|query| query.place < segment.first);
+            let end = queries.partition_point(|query| query.place <= segment.last);
+            if start < end {
+                self.search_file(tree, number, batch, &queries[start..end], found)?;
+            }
+            queries = &queries[end..];
+        }
         Ok(())
     }
 
@@ -218,9 +216,10 @@ impl Finder {
                 continue;
             }
             self.piece.load(tree, &leaves)?;
-            let Piece { bytes, entries } = &self.piece;
+            let (bytes, mut entries) = (&self.piece.bytes, &self.piece.entries[..]);
             for &Query { place, row } in here {
-                let entries = &entries[entries.partition_point(|entry| entry.place < place)..];
+                entries =
+                    &entries[entries.iter().take_while(|entry| entry.place < place).count()..];
                 answer(row, tree.holds(entries, bytes, place, batch.key(row)));
             }
         }
@@ -229,14 +228,14 @@ impl Finder {
     }
 }
 
-/// Answers what images can, and gives `put_off` the segment and number of each other query.
+/// Answers what images can, and gives `put_off` each other query and its segment.
 #[inline(always)]
 fn search_images(
     tree: &Tree,
     batch: &KeyBatch,
     queries: &[Query],
     found: &mut [bool],
-    mut put_off: impl FnMut(usize, usize),
+    put_off: &mut impl FnMut(usize, Query),
 ) {
     // The binary searches go level by level, so that none waits for its own last step.
     let (mut numbers, mut left) = ([0; GROUP], tree.segments.len());
@@ -249,15 +248,13 @@ fn search_images(
         left -= half;
     }
     let mut images: [Option<&Image>; GROUP] = [None; GROUP];
-    for (at, (query, (number, image))) in
-        queries.iter().zip(numbers.iter_mut().zip(&mut images)).enumerate()
-    {
+    for ((number, image), &query) in numbers.iter_mut().zip(&mut images).zip(queries) {
         let segment = &tree.segments[*number];
         if (segment.first..=segment.last).contains(&query.place) {
             *image = tree.cache[*number].image.get().map(Box::as_ref);
             match image {
                 Some(image) => *number = image.find_bucket(query.place),
-                None => put_off(*number, at),
+                None => put_off(*number, query),
             }
         }
     }
