@@ -14,9 +14,9 @@ pub(crate) fn plain_decimal(text: &[u8]) -> Option<u64> {
         return None;
     }
     match text {
-        [b'1'..=b'9', ..] => digits_value(text),
-        [b'0'] => Some(0),
-        _ => None,
+        [] | [..b'0' | b':'.., ..] => None,
+        [b'0', rest @ ..] => rest.is_empty().then_some(0),
+        _ => digits_value(text),
     }
 }
 

@@ -91,7 +91,9 @@ macro_rules! text_keys {
 
             #[inline(always)]
             fn prefetch_text(&self) {
+                // Even a short text can straddle two cache lines.
                 crate::cpu::prefetch(self.as_ptr());
+                crate::cpu::prefetch(self.as_ptr().wrapping_add(self.len()).wrapping_sub(1));
             }
         }
     )*};

@@ -34,6 +34,8 @@ pub struct Workload {
     pub rate: Option<f64>,
     /// The keys that a growing filter has room for at first.
     pub first_capacity: u64,
+    /// Its [`FilterSpec::growth`].
+    pub growth: u32,
 }
 
 /// A way to hold the keys.
@@ -47,7 +49,7 @@ pub enum Structure {
     TextSet,
     /// A Bloom filter made with the number of keys as its capacity.
     FixedBloom,
-    /// A Bloom filter that starts small, with the default growth.
+    /// A Bloom filter that starts small and grows.
     GrowingBloom,
     /// A cuckoo filter made with the number of keys as its capacity.
     Cuckoo,
@@ -104,8 +106,16 @@ const MODEL_KEYS: u64 = 1 << 19;
 impl Workload {
     /// So many distinct keys of 64 bytes, such as URLs, with no limit on memory.
     pub fn new(keys: u64) -> Self {
-        let first_capacity = FilterSpec::growing(0.01).capacity;
-        Self { keys, max_key: None, key_bytes: 64, memory: None, rate: None, first_capacity }
+        let FilterSpec { capacity: first_capacity, growth, .. } = FilterSpec::growing(0.01);
+        Self {
+            keys,
+            max_key: None,
+            key_bytes: 64,
+            memory: None,
+            rate: None,
+            first_capacity,
+            growth,
+        }
     }
 
     /// Works out each structure's cost. It takes a few hundredths of a second.
@@ -129,7 +139,8 @@ impl Workload {
 
         let rate = self.rate.or_else(|| self.lowest_rate(self.memory?)).unwrap_or(0.01);
         let fixed = FilterSpec::fixed(self.keys, rate);
-        let growing = FilterSpec { capacity: self.first_capacity, ..FilterSpec::growing(rate) };
+        let growing =
+            FilterSpec { growth: self.growth, ..FilterSpec::fixed(self.first_capacity, rate) };
         fixed.check().and(growing.check())?;
         let filters = [
             (Structure::FixedBloom, Bloom::bytes_for(fixed, self.keys)),

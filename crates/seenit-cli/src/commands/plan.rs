@@ -46,6 +46,7 @@ impl Plan {
             memory: room,
             rate: self.approx,
             first_capacity: FIRST_CAPACITY,
+            growth: seenit::FilterSpec::FAST_START,
         };
         let plan = workload.plan()?;
 

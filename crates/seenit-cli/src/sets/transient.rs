@@ -47,7 +47,14 @@ impl SetFlags {
         let memory = Memory::capped(budget.set_bytes());
         let spec = self.approx.map(|rate| match self.capacity {
             Some(capacity) => FilterSpec::fixed(capacity, rate),
-            None => FilterSpec { capacity: FIRST_CAPACITY, ..FilterSpec::growing(rate) },
+            // A window's five filters would multiply the spare room of a fast start.
+            None if self.window.is_some() => {
+                FilterSpec { capacity: FIRST_CAPACITY, ..FilterSpec::growing(rate) }
+            }
+            None => FilterSpec {
+                growth: FilterSpec::FAST_START,
+                ..FilterSpec::fixed(FIRST_CAPACITY, rate)
+            },
         });
         let opened: seenit::Result<Box<dyn Ledger>> = match (spec, self.window) {
             (None, Some(span)) if pipeline.is_live() => {

@@ -1,12 +1,10 @@
 //! A Bloom filter's operations on many keys at once.
 
-use std::ops::Range;
-
 use super::Bloom;
-use super::layer::{Layer, Locator, cells};
-use super::probe::{Block, Stencil, Target};
-use crate::cpu::{self, Cpu};
-use crate::filter::batch::{SIEVE_KEYS, Sieve, check_lengths, overlap};
+use super::layer::Layer;
+use crate::cpu::Cpu;
+use crate::filter::batch::{SHORTEST_BATCH, check_lengths, count_true};
+use crate::filter::sieve::{SIEVE_KEYS, Sieve};
 use crate::{AsKey, Result, Stopped};
 
 impl Bloom {
@@ -19,44 +17,49 @@ impl Bloom {
     pub fn insert_many<K: AsKey>(&mut self, keys: &[K], new: &mut [bool]) -> Result<(), Stopped> {
         check_lengths(keys, new);
         let (hasher, mut done) = (self.hasher, 0);
-        while done < keys.len() {
-            let (keys, new) = (&keys[done..], &mut new[done..]);
-            let fitting = keys.len().min(self.newest.room());
-            if self.older.is_empty() && fitting >= keys.len().min(SIEVE_KEYS) {
-                let (keys, new) = (&keys[..fitting], &mut new[..fitting]);
-                self.newest.insert_each(
-                    self.cpu,
-                    keys,
-                    new,
-                    #[inline(always)]
-                    move |key| hasher.rough_hash(key),
-                );
-                done += fitting;
-            } else {
-                let len = keys.len().min(SIEVE_KEYS);
-                let sieve = &mut Sieve::new(&keys[..len], |key| hasher.rough_hash(key));
-                self.insert_sifted(sieve, &mut new[..len]).map_err(|stop| stop.after(done))?;
-                done += len;
+        while self.older.is_empty()
+            && let len = (keys.len() - done).min(self.newest.room())
+            && len >= (keys.len() - done).clamp(SHORTEST_BATCH, SIEVE_KEYS)
+        {
+            let (keys, new) = (&keys[done..][..len], &mut new[done..][..len]);
+            self.newest.insert_each(
+                self.cpu,
+                keys,
+                new,
+                #[inline(always)]
+                move |key| hasher.rough_hash(key),
+            );
+            done += len;
+        }
+        if keys.len() - done < SHORTEST_BATCH {
+            for done in done..keys.len() {
+                let verdict = self.insert_hash(hasher.rough_hash(&keys[done]));
+                new[done] = verdict.map_err(|cause| Stopped { done, cause })?;
             }
+            return Ok(());
+        }
+        let sieve = &mut Sieve::new();
+        for (keys, new) in keys[done..].chunks(SIEVE_KEYS).zip(new[done..].chunks_mut(SIEVE_KEYS)) {
+            sieve.fill(keys, |key| hasher.rough_hash(key));
+            self.insert_sifted(sieve, new).map_err(|stop| stop.after(done))?;
+            done += keys.len();
         }
         Ok(())
     }
 
     /// Inserts a short batch into a filter that has grown, or is nearly full.
     fn insert_sifted(&mut self, sieve: &mut Sieve, new: &mut [bool]) -> Result<(), Stopped> {
-        new.fill(false);
-        self.older.iter().rev().for_each(|layer| layer.sift(self.cpu, sieve));
-        if sieve.hashes().len() > self.newest.room() {
-            self.newest.sift(self.cpu, sieve);
-            for (index, &hash) in sieve.hashes().iter().enumerate() {
-                let done = sieve.place(index);
-                new[done] = self.insert_hash(hash).map_err(|cause| Stopped { done, cause })?;
-            }
-            return Ok(());
+        let full = (sieve.hashes().len() > self.newest.room()).then_some(&self.newest);
+        sift(self.cpu, self.older.iter().chain(full), sieve);
+        let verdicts = &mut [false; SIEVE_KEYS][..sieve.hashes().len()];
+        let fitting = verdicts.len().min(self.newest.room());
+        let hashes = &sieve.hashes()[..fitting];
+        self.newest.insert_each(self.cpu, hashes, &mut verdicts[..fitting], |&hash| hash);
+        sieve.report_new(verdicts, new);
+        for (index, &hash) in sieve.hashes().iter().enumerate().skip(fitting) {
+            let done = sieve.row(index);
+            new[done] = self.insert_hash(hash).map_err(|cause| Stopped { done, cause })?;
         }
-        let (verdicts, salt) = (&mut [false; SIEVE_KEYS][..sieve.hashes().len()], self.newest.salt);
-        self.newest.insert_each(self.cpu, sieve.hashes(), verdicts, |hash| hash ^ salt);
-        verdicts.iter().enumerate().for_each(|(index, &verdict)| new[sieve.place(index)] = verdict);
         Ok(())
     }
 
@@ -68,23 +71,31 @@ impl Bloom {
     pub fn may_contain_many<K: AsKey>(&self, keys: &[K], found: &mut [bool]) {
         check_lengths(keys, found);
         let hasher = self.hasher;
-        if self.older.is_empty() {
-            let probes = 0..self.newest.shape.probes as usize;
-            return self.newest.pass().test_each(
-                self.cpu,
-                probes,
+        if keys.len() < SHORTEST_BATCH {
+            for (key, found) in keys.iter().zip(found) {
+                *found = self.contains_hash(hasher.rough_hash(key));
+            }
+        } else if self.older.is_empty() {
+            self.newest.view(self.cpu).test_each(
                 keys,
                 found,
                 #[inline(always)]
                 move |key| hasher.rough_hash(key),
             );
-        }
-        for (keys, found) in keys.chunks(SIEVE_KEYS).zip(found.chunks_mut(SIEVE_KEYS)) {
-            let mut sieve = Sieve::new(keys, |key| hasher.rough_hash(key));
-            self.all_layers().rev().for_each(|layer| layer.sift(self.cpu, &mut sieve));
-            sieve.report_matches(found);
+        } else {
+            let sieve = &mut Sieve::new();
+            for (keys, found) in keys.chunks(SIEVE_KEYS).zip(found.chunks_mut(SIEVE_KEYS)) {
+                sieve.fill(keys, |key| hasher.rough_hash(key));
+                sift(self.cpu, self.all_layers(), sieve);
+                sieve.report_matches(found);
+            }
         }
     }
+}
+
+/// Drops the keys that test present in any of the layers. The newest hold most, so they go first.
+fn sift<'a>(cpu: Cpu, layers: impl DoubleEndedIterator<Item = &'a Layer>, sieve: &mut Sieve) {
+    sieve.sift(layers.rev(), |layer, hashes, found| layer.view(cpu).test_sparingly(hashes, found));
 }
 
 impl Layer {
@@ -92,147 +103,16 @@ impl Layer {
         usize::try_from(self.capacity - self.len).unwrap_or(usize::MAX)
     }
 
-    /// Inserts keys that all have room. `salted` gives a key's hash, xor the layer's salt.
+    /// Inserts keys that all have room.
     #[inline(always)]
     fn insert_each<K>(
         &mut self,
         cpu: Cpu,
         keys: &[K],
         new: &mut [bool],
-        salted: impl Fn(&K) -> u64 + Copy,
+        hash: impl Fn(&K) -> u64 + Copy,
     ) {
-        let cells = cells(&mut self.blocks);
-        let pass =
-            Pass { blocks: cells, segment: self.shape.segment as usize, stencil: self.stencil };
-        pass.run(cpu, 0..self.shape.probes as usize, keys, new, salted);
-        self.len += new
-            .chunks(255)
-            .map(|new| u64::from(new.iter().map(|&new| u8::from(new)).sum::<u8>()))
-            .sum::<u64>();
-    }
-
-    /// Drops the keys that test present in this layer.
-    fn sift(&self, cpu: Cpu, sieve: &mut Sieve) {
-        let (pass, probes) = (self.pass(), self.shape.probes as usize);
-        sieve.keep(false, |hashes, found| {
-            pass.test_sparingly(cpu, probes, self.salt, hashes, found)
-        });
-    }
-
-    #[inline(always)]
-    fn pass(&self) -> Pass<'_, Block> {
-        Pass { blocks: &self.blocks, segment: self.shape.segment as usize, stencil: self.stencil }
-    }
-}
-
-/// A batch's way through one layer.
-pub(super) struct Pass<'a, B> {
-    pub(super) blocks: &'a [B],
-    pub(super) segment: usize,
-    pub(super) stencil: &'a Stencil,
-}
-
-impl Pass<'_, Block> {
-    /// Whether each key has all the bits of these probes set.
-    #[inline(always)]
-    fn test_each<K>(
-        &self,
-        cpu: Cpu,
-        probes: Range<usize>,
-        keys: &[K],
-        found: &mut [bool],
-        salted: impl Fn(&K) -> u64 + Copy,
-    ) {
-        self.run(cpu, probes, keys, found, salted);
-        found.iter_mut().for_each(|found| *found = !*found);
-    }
-
-    /// Whether each hash tests present. Most keys are not in any one layer, and the first probe
-    /// alone shows that. With more probes than one, there are at most [`SIEVE_KEYS`] hashes.
-    pub(super) fn test_sparingly(
-        &self,
-        cpu: Cpu,
-        probes: usize,
-        salt: u64,
-        hashes: &[u64],
-        found: &mut [bool],
-    ) {
-        let test = |probes, hashes: &[u64], found: &mut [bool]| {
-            self.test_each(cpu, probes, hashes, found, move |hash| hash ^ salt)
-        };
-        test(0..1, hashes, found);
-        if probes == 1 {
-            return;
-        }
-        let (mut suspects, mut places, mut len) = ([0; SIEVE_KEYS], [0u8; SIEVE_KEYS], 0);
-        for place in memchr::memchr_iter(1, bytemuck::cast_slice(found)) {
-            (suspects[len], places[len], len) = (hashes[place], place as u8, len + 1);
-        }
-        let confirmed = &mut [false; SIEVE_KEYS][..len];
-        test(1..probes, &suspects[..len], confirmed);
-        places
-            .iter()
-            .zip(confirmed)
-            .for_each(|(&place, confirmed)| found[usize::from(place)] = *confirmed);
-    }
-}
-
-impl<B: Target> Pass<'_, B> {
-    /// Sets `clear[i]` to whether any bit of `keys[i]` was clear. Segments are independent, so the
-    /// batch can go through them two at a time.
-    #[inline(always)]
-    fn run<K>(
-        &self,
-        cpu: Cpu,
-        probes: Range<usize>,
-        keys: &[K],
-        clear: &mut [bool],
-        salted: impl Fn(&K) -> u64 + Copy,
-    ) {
-        clear.fill(false);
-        for first in probes.clone().step_by(2) {
-            if first + 1 < probes.end {
-                self.run_from::<K, 2>(cpu, first, keys, clear, salted);
-            } else {
-                self.run_from::<K, 1>(cpu, first, keys, clear, salted);
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn run_from<K, const PROBES: usize>(
-        &self,
-        cpu: Cpu,
-        first: usize,
-        keys: &[K],
-        clear: &mut [bool],
-        salted: impl Fn(&K) -> u64,
-    ) {
-        cpu.run(
-            #[inline(always)]
-            move |cpu| {
-                let (locator, stencil) =
-                    (Locator::<B, PROBES>::new(self.blocks, self.segment, first), self.stencil);
-                overlap(
-                    &mut (),
-                    (keys, clear),
-                    #[inline(always)]
-                    move |_, key| {
-                        let spots = locator.spots(salted(key));
-                        spots.iter().for_each(|&(block, _)| cpu::prefetch(block));
-                        spots
-                    },
-                    #[inline(always)]
-                    move |_, _, clear, spots| {
-                        let mut any = false;
-                        for (block, pattern) in spots {
-                            any |= block.visit(cpu, stencil, pattern);
-                        }
-                        *clear |= any;
-                        true
-                    },
-                );
-            },
-        )
+        self.view_mut(cpu).set_each(keys, new, hash);
+        self.len += count_true(new) as u64;
     }
 }

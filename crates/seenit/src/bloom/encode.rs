@@ -6,7 +6,7 @@
 
 use super::Bloom;
 use super::layer::Layer;
-use super::layers::{Outline, Plan};
+use super::layers::Outline;
 use crate::Result;
 use crate::encoding::{self, Allowance, Fields, Filled, Kind, Part, Parts};
 
@@ -16,7 +16,7 @@ impl Parts for Bloom {
 
     fn write_part(&self, cursor: u64, out: &mut Vec<u8>) -> Result<Option<u64>> {
         if cursor > 0 {
-            let tables = self.all_layers().map(|layer| bytemuck::cast_slice(&layer.blocks));
+            let tables = self.all_layers().map(|layer| bytemuck::cast_slice(layer.blocks()));
             return encoding::write_tables(tables, cursor, out);
         }
         self.outline().write(out);
@@ -25,9 +25,8 @@ impl Parts for Bloom {
 
     fn read_head(head: &mut Fields<'_>, allowance: &mut Allowance) -> Result<Self::Partial> {
         let (Outline { spec, layers: plans }, mut layers) = (Outline::read(head)?, Vec::new());
-        for Plan { shape, capacity, len, .. } in plans {
-            let blocks = allowance.table(shape.blocks())?;
-            layers.push(Layer { len, ..Layer::from_blocks(layers.len(), shape, capacity, blocks) });
+        for plan in plans {
+            layers.push(Layer::from_plan(layers.len(), plan, allowance.table(plan.blocks())?));
         }
         let newest = layers.pop().expect("an outline that was read has a layer");
         Ok((Bloom::from_layers(spec, layers, newest), Filled::default()))
@@ -40,7 +39,7 @@ impl Parts for Bloom {
     ) -> Result<()> {
         let layers = filter.older.iter_mut().chain([&mut filter.newest]);
         encoding::read_tables(
-            layers.map(|layer| bytemuck::cast_slice_mut(&mut layer.blocks)),
+            layers.map(|layer| bytemuck::cast_slice_mut(layer.blocks_mut())),
             part,
             filled,
         )

@@ -5,14 +5,14 @@ use std::iter;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::batch::Pass;
-use super::layer::{Locator, cells, spot_of};
+use super::layer::{cells, spot_of};
+use super::pass::View;
 pub use super::probe::Block;
 use super::probe::{BLOCK_BITS, LANES, Stencil, plain_mask, set_lanes};
 use super::sizing::{MAX_PROBES, Shape};
-use crate::cpu::{self, Cpu};
+use crate::cpu::Cpu;
 use crate::encoding::{self, Fields, require};
-use crate::filter::batch::{SIEVE_KEYS, check_lengths, overlap};
+use crate::filter::batch::{LAP, check_lengths};
 use crate::filter::hash::{Hasher, mix};
 use crate::{Error, FilterSpec, KeyBatch, KeyRows, Result};
 
@@ -71,6 +71,11 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// An empty layer that has `index` others before it.
+    pub(super) fn new(index: usize, shape: Shape, capacity: u64) -> Self {
+        Self { shape, salt: mix(index as u64), capacity, len: 0 }
+    }
+
     /// The number of blocks.
     pub fn blocks(&self) -> u64 {
         self.shape.blocks()
@@ -101,11 +106,8 @@ impl Plan {
     /// If the blocks are too few, or the other slices differ in length.
     pub fn test_many(&self, blocks: &[Block], hashes: &[u64], found: &mut [bool]) {
         check_lengths(hashes, found);
-        let pass = Pass { blocks, segment: self.shape.segment as usize, stencil: self.stencil() };
-        let piece = if self.probes() == 1 { usize::MAX } else { SIEVE_KEYS };
-        for (hashes, found) in hashes.chunks(piece).zip(found.chunks_mut(piece)) {
-            pass.test_sparingly(Cpu::best(), self.probes(), self.salt, hashes, found);
-        }
+        View::new(Cpu::best(), blocks, self.shape, self.stencil(), self.salt)
+            .test_sparingly(hashes, found);
     }
 
     /// Inserts each hash in order, says whether it was new, and appends the marks.
@@ -120,44 +122,30 @@ impl Plan {
         new: &mut [bool],
         marks: &mut Vec<Mark>,
     ) {
-        const PIECE: usize = 1024;
         check_lengths(hashes, new);
         new.fill(false);
-        let (blocks, stencil, salt) = (cells(blocks), self.stencil(), self.salt);
-        let mut made = [Mark::zeroed(); PIECE];
-        for (hashes, new) in hashes.chunks(PIECE).zip(new.chunks_mut(PIECE)) {
-            for probe in 0..self.probes() {
-                let locator = Locator::<_, 1>::new(blocks, self.shape.segment as usize, probe);
-                let (made, new) = (&mut made, &mut *new);
-                let count = Cpu::best().run(
-                    #[inline(always)]
-                    |cpu| {
-                        let mut count = 0;
-                        overlap(
-                            &mut count,
-                            (hashes, new),
-                            #[inline(always)]
-                            |_, hash| {
-                                let [spot] = locator.spots(hash ^ salt);
-                                cpu::prefetch(spot.0);
-                                spot
-                            },
-                            #[inline(always)]
-                            |count, _, new, (block, pattern)| {
-                                let lanes = set_lanes(cpu, block, stencil, pattern);
-                                let offset = block.as_ptr().addr() - blocks.as_ptr().addr();
-                                let number = (offset / size_of::<Block>()) as u64;
-                                made[*count % PIECE] = Mark::new(number, pattern, lanes);
-                                *count += usize::from(lanes != 0);
-                                *new |= lanes != 0;
-                                true
-                            },
-                        );
-                        count
-                    },
-                );
-                marks.extend_from_slice(&made[..count]);
-            }
+        let (cpu, stencil) = (Cpu::best(), self.stencil());
+        let view = View::new(cpu, cells(blocks), self.shape, stencil, self.salt);
+        let made = &mut [Mark::zeroed(); LAP];
+        for probe in 0..self.probes() {
+            let (segment, first) = (view.segment(probe), probe as u64 * self.shape.segment);
+            view.for_each_lap(
+                probe,
+                hashes,
+                |&hash| hash,
+                #[inline(always)]
+                |cpu, [spots], rows| {
+                    let mut count = 0;
+                    for (new, key) in new[rows].iter_mut().zip(0..LAP) {
+                        let (block, pattern) = (spots.blocks[key], spots.patterns[key]);
+                        let lanes = set_lanes(cpu, &segment[block as usize], stencil, pattern);
+                        made[count % LAP] = Mark::new(first + block, pattern, lanes);
+                        count += usize::from(lanes != 0);
+                        *new |= lanes != 0;
+                    }
+                    marks.extend_from_slice(&made[..count]);
+                },
+            );
         }
     }
 
@@ -182,12 +170,12 @@ impl Outline {
         self.spec.check()?;
         let capacity = match self.layers.last() {
             None => self.spec.capacity,
-            Some(last) => super::next_capacity(&self.spec, last.capacity)?,
+            Some(last) => super::next_capacity(&self.spec, self.layers.len(), last.capacity)?,
         };
         let (index, earlier) = (self.layers.len(), self.layers.iter().map(|layer| layer.len));
         let shape =
             Shape::of_layer(&self.spec, index, capacity, earlier.fold(0, u64::saturating_add))?;
-        Ok(Plan { shape, salt: mix(index as u64), capacity, len: 0 })
+        Ok(Plan::new(index, shape, capacity))
     }
 
     /// Appends the head of the filter's encoding.
@@ -209,7 +197,7 @@ impl Outline {
             require(segment > 0 && capacity > 0 && len <= capacity)?;
             require(layers.is_empty() || spec.grows())?;
             let shape = Shape { probes: probes as u32, bits: bits as u32, segment };
-            layers.push(Plan { shape, salt: mix(layers.len() as u64), capacity, len });
+            layers.push(Plan { len, ..Plan::new(layers.len(), shape, capacity) });
         }
         Ok(Self { spec, layers })
     }

@@ -4,15 +4,19 @@ mod batch;
 mod encode;
 mod layer;
 pub mod layers;
+mod pass;
 mod probe;
 mod sizing;
+mod wide;
 
+use std::hint::cold_path;
 use std::{fmt, iter, mem};
 
-use crate::cpu::Cpu;
+use crate::cpu::{Cpu, Level};
 use crate::filter::hash::Hasher;
+use crate::line::ones;
 use crate::{AsKey, Error, FilterSpec, Memory, Result, collision_rate, union_rate};
-use layer::{Layer, Shortcut, cells};
+use layer::Layer;
 use layers::{Census, Outline};
 use sizing::Shape;
 
@@ -35,7 +39,6 @@ pub struct Bloom {
     older: Vec<Layer>,
     hasher: Hasher,
     cpu: Cpu,
-    shortcut: Shortcut,
     spec: FilterSpec,
 }
 
@@ -63,9 +66,7 @@ impl Bloom {
     }
 
     fn from_layers(spec: FilterSpec, older: Vec<Layer>, newest: Layer) -> Self {
-        let cpu = Cpu::best();
-        let shortcut = Shortcut::new(cpu, &older, &newest);
-        Self { newest, older, hasher: Hasher::new(spec.seed), cpu, shortcut, spec }
+        Self { newest, older, hasher: Hasher::new(spec.seed), cpu: Cpu::best(), spec }
     }
 
     /// The bytes of the tables that a filter of this `spec` has once it holds `keys` keys.
@@ -78,7 +79,7 @@ impl Bloom {
             if held >= keys {
                 break;
             }
-            capacity = next_capacity(&spec, capacity)?;
+            capacity = next_capacity(&spec, index + 1, capacity)?;
         }
         Ok(bytes)
     }
@@ -107,15 +108,26 @@ impl Bloom {
     #[inline(always)]
     pub fn insert(&mut self, key: impl AsKey) -> Result<bool> {
         let hash = self.hasher.rough_hash(&key);
-        let Layer { blocks, stencil, len, capacity, .. } = &mut self.newest;
-        let before = *len;
-        if before < *capacity
-            && let Some(new) = self.shortcut.visit(cells(blocks), stencil, hash)
+        if let Some(new) = self.newest.quickly_insert(hash) {
+            return Ok(new);
+        }
+        cold_path();
+        if self.is_one_call()
+            && let newest = &mut self.newest
+            && let Some(new) = self.cpu.run(
+                #[inline(always)]
+                move |cpu| newest.insert(cpu, hash),
+            )
         {
-            *len = before + u64::from(new);
             return Ok(new);
         }
         self.insert_hash(hash)
+    }
+
+    /// Whether a single key can go straight to the AVX2 code of the only layer.
+    #[inline(always)]
+    fn is_one_call(&self) -> bool {
+        self.cpu.level() == Level::Avx2 && self.older.is_empty()
     }
 
     #[inline(never)]
@@ -135,7 +147,7 @@ impl Bloom {
 
     #[cold]
     fn grow(&mut self) -> Result<()> {
-        self.grow_by(next_capacity(&self.spec, self.newest.capacity)?)
+        self.grow_by(next_capacity(&self.spec, self.layers(), self.newest.capacity)?)
     }
 
     /// Adds a layer for `capacity` keys now, which takes all new keys from here on.
@@ -150,7 +162,6 @@ impl Bloom {
         let shape = Shape::of_layer(&self.spec, index, capacity, self.len())?;
         let layer = Layer::new(index, shape, capacity, self.memory())?;
         self.older.push(mem::replace(&mut self.newest, layer));
-        self.shortcut = Shortcut::None;
         Ok(())
     }
 
@@ -158,10 +169,17 @@ impl Bloom {
     #[inline(always)]
     pub fn may_contain(&self, key: impl AsKey) -> bool {
         let hash = self.hasher.rough_hash(&key);
-        match self.shortcut.visit(&self.newest.blocks, self.newest.stencil, hash) {
-            Some(clear) => !clear,
-            None => self.contains_hash(hash),
+        if let Some(found) = self.newest.quickly_contains(hash) {
+            return found;
         }
+        cold_path();
+        if !self.is_one_call() {
+            return self.contains_hash(hash);
+        }
+        self.cpu.run(
+            #[inline(always)]
+            move |cpu| self.newest.contains(cpu, hash),
+        )
     }
 
     #[inline(never)]
@@ -178,7 +196,8 @@ impl Bloom {
     /// Afterwards [`len`](Self::len) is an estimate.
     pub fn union_with(&mut self, other: &Bloom) -> Result<()> {
         self.newest.len = self.len_of_union(other)?;
-        for (block, other) in self.newest.blocks.iter_mut().zip(other.newest.blocks.iter()) {
+        for (block, other) in self.newest.blocks_mut().iter_mut().zip(other.newest.blocks().iter())
+        {
             *block = block.union(other);
         }
         Ok(())
@@ -192,7 +211,7 @@ impl Bloom {
     fn len_of_union(&self, other: &Bloom) -> Result<u64> {
         let (outline, mut union) = (self.outline(), Census::new(&self.newest.plan()));
         outline.check_alike(&other.outline())?;
-        let pairs = self.newest.blocks.iter().zip(other.newest.blocks.iter());
+        let pairs = self.newest.blocks().iter().zip(other.newest.blocks().iter());
         union.count(0, pairs.map(|(ours, theirs)| ours.union(theirs)));
         outline.len_of_union(&[other.len()], &union)
     }
@@ -205,9 +224,8 @@ impl Bloom {
     pub fn clear(&mut self) {
         if let Some(first) = mem::take(&mut self.older).into_iter().next() {
             self.newest = first;
-            self.shortcut = Shortcut::new(self.cpu, &[], &self.newest);
         }
-        bytemuck::fill_zeroes(&mut self.newest.blocks);
+        bytemuck::fill_zeroes(self.newest.blocks_mut());
         self.newest.len = 0;
     }
 
@@ -265,12 +283,12 @@ impl Bloom {
 
     /// The bytes of the filter's tables.
     pub fn memory_bytes(&self) -> usize {
-        self.all_layers().map(|layer| layer.blocks.bytes()).sum()
+        self.all_layers().map(|layer| layer.blocks().bytes()).sum()
     }
 
     /// The memory that the filter lives in.
     pub fn memory(&self) -> &Memory {
-        self.newest.blocks.memory()
+        self.newest.blocks().memory()
     }
 
     fn all_layers(&self) -> impl DoubleEndedIterator<Item = &Layer> {
@@ -278,20 +296,29 @@ impl Bloom {
     }
 }
 
-/// Asks every layer, so that their cache misses overlap.
+/// Whether any of a filter's older layers holds the hash.
 #[inline(always)]
 fn any_contains(cpu: Cpu, layers: &[Layer], hash: u64) -> bool {
-    let mut found = false;
-    for layer in layers {
-        found |= layer.contains(cpu, hash);
+    // A branch on each first probe would keep their cache misses from overlapping.
+    for layers in layers.rchunks(u64::BITS as usize) {
+        let mut suspects = 0;
+        for layer in layers.iter().rev() {
+            suspects = suspects << 1 | u64::from(!layer.view(cpu).visit_one(0..1, hash));
+        }
+        for layer in ones(suspects).map(|index| &layers[index]) {
+            if layer.contains(cpu, hash) {
+                return true;
+            }
+        }
     }
-    found
+    false
 }
 
-fn next_capacity(spec: &FilterSpec, capacity: u64) -> Result<u64> {
-    match spec.growth {
+/// The capacity of layer `index`, which follows one of `capacity` keys.
+fn next_capacity(spec: &FilterSpec, index: usize, capacity: u64) -> Result<u64> {
+    match spec.growth_of(index) {
         0 => Err(Error::Full { capacity }),
-        growth => Ok(capacity.saturating_mul(growth.into())),
+        growth => Ok(capacity.saturating_mul(growth)),
     }
 }
 
@@ -322,11 +349,8 @@ mod tests {
         for rate in [0.5, 0.2, 0.1, 0.05, 0.02, 0.01, 5e-3, 1e-3, 1e-5, 1e-9] {
             for spec in [FilterSpec::fixed(3000, rate), FilterSpec::growing(rate)] {
                 let outcome = |cpu| {
-                    let mut filter = Bloom {
-                        cpu,
-                        shortcut: Shortcut::None,
-                        ..Bloom::from_spec(spec, &Memory::default()).unwrap()
-                    };
+                    let mut filter =
+                        Bloom { cpu, ..Bloom::from_spec(spec, &Memory::default()).unwrap() };
                     let (mut new, mut found) = (vec![false; keys.len()], vec![false; keys.len()]);
                     let result = filter.insert_many(&keys, &mut new);
                     filter.may_contain_many(&keys, &mut found);

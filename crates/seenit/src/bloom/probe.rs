@@ -8,6 +8,7 @@ use std::cell::Cell;
 
 use bytemuck::{Pod, Zeroable};
 
+use super::wide::Wide;
 use crate::cpu::{Cpu, Level};
 
 pub(super) const LANES: usize = 8;
@@ -28,7 +29,7 @@ impl Block {
     }
 }
 
-/// What turns a pattern into a mask, for one number of bits.
+/// What turns a pattern into a mask, for one number of bits. [`Wide`] relies on its layout.
 #[derive(Debug)]
 #[repr(C)]
 pub(super) struct Stencil {
@@ -55,6 +56,7 @@ impl Stencil {
         &ALL[bits as usize - 1]
     }
 
+    /// A 1 in each lane that the pattern has a bit in.
     #[inline(always)]
     fn lanes(&self, pattern: u64) -> &Block {
         &self.choices[(pattern >> 6) as usize % LANES]
@@ -66,68 +68,70 @@ pub(super) fn plain_mask(lanes: &Block, pattern: u64) -> [u64; LANES] {
     std::array::from_fn(|lane| lanes.0[lane] << ((pattern >> SHIFTS.0[lane]) % 64))
 }
 
-/// Proof that the processor has AVX-512, whose probes can be inlined into any caller.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Wide(());
-
-impl Wide {
-    #[inline(always)]
-    pub(super) fn new(cpu: Cpu) -> Option<Wide> {
-        (cpu.level() == Level::Avx512).then_some(Wide(()))
-    }
-}
-
-/// A block to test a pattern in, or a `Cell` of one to set it in. Both say whether any of the
-/// pattern's bits was clear.
+/// A block to test a pattern in, or a `Cell` of one to set it in.
 pub(super) trait Target {
-    fn visit_wide(&self, wide: Wide, stencil: &Stencil, pattern: u64) -> bool;
-    fn visit_narrow(&self, cpu: Cpu, lanes: &Block, pattern: u64) -> bool;
+    /// Gives 0 unless a bit of the pattern was clear. For code inside [`Cpu::run`].
+    fn visit(&self, cpu: Cpu, stencil: &Stencil, pattern: u64) -> u8;
 
-    #[inline(always)]
-    fn visit(&self, cpu: Cpu, stencil: &Stencil, pattern: u64) -> bool {
-        match Wide::new(cpu) {
-            Some(wide) => self.visit_wide(wide, stencil, pattern),
-            None => self.visit_narrow(cpu, stencil.lanes(pattern), pattern),
-        }
-    }
+    /// Says whether a bit of the pattern was clear. For code anywhere.
+    fn visit_wide(&self, wide: Wide, stencil: &Stencil, pattern: u64) -> bool;
 }
 
 impl Target for Block {
     #[inline(always)]
-    fn visit_wide(&self, wide: Wide, stencil: &Stencil, pattern: u64) -> bool {
-        avx512::test(wide, self, stencil, pattern)
-    }
-
-    #[inline(always)]
-    fn visit_narrow(&self, cpu: Cpu, lanes: &Block, pattern: u64) -> bool {
+    fn visit(&self, cpu: Cpu, stencil: &Stencil, pattern: u64) -> u8 {
+        let mask = mask(cpu, stencil, pattern);
         match cpu.level() {
             // SAFETY: `cpu` proves that the processor has these instructions.
             #[cfg(target_arch = "x86_64")]
-            Level::Avx2 => unsafe { !avx2::has_bits(self, lanes, pattern) },
-            _ => {
-                let mask = plain_mask(lanes, pattern);
-                (0..LANES).fold(0, |clear, lane| clear | (mask[lane] & !self.0[lane])) != 0
-            }
+            Level::Avx512 => unsafe { avx512::lacking_lanes(self, mask) },
+            // SAFETY: as above.
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2 => unsafe { avx2::lacks_any(self, mask).into() },
+            _ => ((0..LANES).fold(0, |clear, at| clear | (mask.0[at] & !self.0[at])) != 0).into(),
         }
+    }
+
+    #[inline(always)]
+    fn visit_wide(&self, wide: Wide, stencil: &Stencil, pattern: u64) -> bool {
+        wide.test(self, stencil, pattern)
     }
 }
 
 impl Target for Cell<Block> {
     #[inline(always)]
-    fn visit_wide(&self, wide: Wide, stencil: &Stencil, pattern: u64) -> bool {
-        avx512::set(wide, self, stencil, pattern)
-    }
-
-    #[inline(always)]
-    fn visit_narrow(&self, cpu: Cpu, lanes: &Block, pattern: u64) -> bool {
-        let old = self.get();
+    fn visit(&self, cpu: Cpu, stencil: &Stencil, pattern: u64) -> u8 {
+        let (old, mask) = (self.get(), mask(cpu, stencil, pattern));
         self.set(match cpu.level() {
             // SAFETY: `cpu` proves that the processor has these instructions.
             #[cfg(target_arch = "x86_64")]
-            Level::Avx2 => unsafe { avx2::with_bits(&old, lanes, pattern) },
-            _ => old.union(&Block(plain_mask(lanes, pattern))),
+            Level::Avx512 => unsafe { avx512::union(&old, mask) },
+            // SAFETY: as above.
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2 => unsafe { avx2::union(&old, mask) },
+            _ => old.union(&mask),
         });
-        old.visit_narrow(cpu, lanes, pattern)
+        old.visit(cpu, stencil, pattern)
+    }
+
+    #[inline(always)]
+    fn visit_wide(&self, wide: Wide, stencil: &Stencil, pattern: u64) -> bool {
+        wide.set(self, stencil, pattern)
+    }
+}
+
+/// The bits of a pattern.
+#[inline(always)]
+fn mask(cpu: Cpu, stencil: &Stencil, pattern: u64) -> Block {
+    let lanes = stencil.lanes(pattern);
+    match cpu.level() {
+        // SAFETY: `cpu` proves that the processor has these instructions.
+        #[cfg(target_arch = "x86_64")]
+        Level::Avx512 => unsafe { avx512::mask(lanes, pattern) },
+        // SAFETY: as above.
+        #[cfg(target_arch = "x86_64")]
+        Level::Avx2 => unsafe { avx2::mask(lanes, pattern) },
+        _ => Block(plain_mask(lanes, pattern)),
     }
 }
 
@@ -135,77 +139,43 @@ impl Target for Cell<Block> {
 #[inline(always)]
 pub(super) fn set_lanes(cpu: Cpu, block: &Cell<Block>, stencil: &Stencil, pattern: u64) -> u8 {
     let old = block.get();
-    block.visit(cpu, stencil, pattern);
+    let clear = block.visit(cpu, stencil, pattern);
     let new = block.get();
     match cpu.level() {
+        Level::Avx512 => clear,
         // SAFETY: `cpu` proves that the processor has these instructions.
         #[cfg(target_arch = "x86_64")]
-        Level::Avx2 | Level::Avx512 => unsafe { avx2::differing_lanes(&old, &new) },
+        Level::Avx2 => unsafe { avx2::differing_lanes(&old, &new) },
         _ => (0..LANES).fold(0, |lanes, lane| lanes | u8::from(old.0[lane] != new.0[lane]) << lane),
     }
 }
 
-/// No [`Wide`] is ever made on other processors.
-#[cfg(not(target_arch = "x86_64"))]
-mod avx512 {
-    pub(super) use self::test as set;
-
-    pub(super) fn test<B>(_: super::Wide, _: &B, _: &super::Stencil, _: u64) -> bool {
-        unreachable!("only x86-64 has AVX-512")
-    }
-}
-
-/// In assembly, because intrinsics can't be inlined into a caller that was compiled for plain
-/// x86-64, and the call would double the cost of a single key. Registers 16 and up spare the
-/// caller's SSE code a `vzeroupper`.
 #[cfg(target_arch = "x86_64")]
 mod avx512 {
-    use std::arch::asm;
-    use std::cell::Cell;
+    use std::arch::x86_64::*;
 
-    use super::{Block, Stencil, Wide};
+    use bytemuck::cast;
 
-    /// Puts the block with the pattern's bits in `zmm16`, runs `$store`, and gives whether that
-    /// differs from the block.
-    macro_rules! probe {
-        ($block:expr, $stencil:expr, $pattern:expr, $store:literal $(, $option:ident)*) => {{
-            let differs: u8;
-            asm!(
-                "vpbroadcastq zmm16, {pattern}",
-                "vpsrlvq zmm16, zmm16, [{stencil}]",
-                "vmovdqa64 zmm17, [{stencil} + {choice} + 64]",
-                // A rotation reads only the low six bits of its count.
-                "vprolvq zmm16, zmm17, zmm16",
-                "vmovdqa64 zmm17, [{block}]",
-                "vporq zmm16, zmm16, zmm17",
-                "vpcmpneqq k1, zmm16, zmm17",
-                $store,
-                "kortestb k1, k1",
-                "setnz {differs}",
-                pattern = in(reg) $pattern,
-                stencil = in(reg) $stencil,
-                choice = in(reg) $pattern & (7 << 6),
-                block = in(reg) $block,
-                differs = lateout(reg_byte) differs,
-                out("zmm16") _, out("zmm17") _, out("k1") _,
-                options(nostack $(, $option)*),
-            );
-            std::hint::assert_unchecked(differs < 2);
-            differs != 0
-        }};
+    use super::{Block, SHIFTS};
+
+    #[inline]
+    #[target_feature(enable = "avx512f")]
+    pub(super) fn mask(lanes: &Block, pattern: u64) -> Block {
+        let places = _mm512_srlv_epi64(_mm512_set1_epi64(pattern as i64), cast(SHIFTS));
+        // A rotation reads only the low six bits of its count.
+        cast(_mm512_rolv_epi64(cast(*lanes), places))
     }
 
-    #[inline(always)]
-    pub(super) fn test(_: Wide, block: &Block, stencil: &Stencil, pattern: u64) -> bool {
-        // SAFETY: `Wide` proves that the processor has the instructions. They read the aligned
-        // `block`, the stencil's shifts and one of its eight choices. `setnz` gives 0 or 1.
-        unsafe { probe!(block, stencil, pattern, "", pure, readonly) }
+    #[inline]
+    #[target_feature(enable = "avx512f")]
+    pub(super) fn lacking_lanes(block: &Block, mask: Block) -> u8 {
+        _mm512_cmpneq_epi64_mask(cast(union(block, mask)), cast(*block))
     }
 
-    #[inline(always)]
-    pub(super) fn set(_: Wide, block: &Cell<Block>, stencil: &Stencil, pattern: u64) -> bool {
-        // SAFETY: as in `test`, and a `Cell` may be written through a shared reference.
-        unsafe { probe!(block.as_ptr(), stencil, pattern, "vmovdqa64 [{block}], zmm16") }
+    #[inline]
+    #[target_feature(enable = "avx512f")]
+    pub(super) fn union(block: &Block, mask: Block) -> Block {
+        cast(_mm512_or_si512(cast(*block), cast(mask)))
     }
 }
 
@@ -217,36 +187,43 @@ mod avx2 {
 
     use super::{Block, SHIFTS};
 
-    #[inline]
-    #[target_feature(enable = "avx2")]
-    fn mask(lanes: &Block, pattern: u64) -> [__m256i; 2] {
-        let [low, high]: [__m256i; 2] = cast(*lanes);
-        let [low_shifts, high_shifts]: [__m256i; 2] = cast(SHIFTS);
-        let pattern = _mm256_set1_epi64x(pattern as i64);
-        let places =
-            |shifts| _mm256_and_si256(_mm256_srlv_epi64(pattern, shifts), _mm256_set1_epi64x(63));
-        [_mm256_sllv_epi64(low, places(low_shifts)), _mm256_sllv_epi64(high, places(high_shifts))]
+    #[inline(always)]
+    fn halves(block: Block) -> [__m256i; 2] {
+        cast(block)
     }
 
     #[inline]
     #[target_feature(enable = "avx2")]
-    pub(super) fn has_bits(block: &Block, lanes: &Block, pattern: u64) -> bool {
-        let (block, mask): ([__m256i; 2], _) = (cast(*block), mask(lanes, pattern));
-        _mm256_testc_si256(block[0], mask[0]) & _mm256_testc_si256(block[1], mask[1]) != 0
+    pub(super) fn mask(lanes: &Block, pattern: u64) -> Block {
+        let (lanes, shifts) = (halves(*lanes), halves(SHIFTS));
+        let pattern = _mm256_set1_epi64x(pattern as i64);
+        let places =
+            |shifts| _mm256_and_si256(_mm256_srlv_epi64(pattern, shifts), _mm256_set1_epi64x(63));
+        let half = |half: usize| _mm256_sllv_epi64(lanes[half], places(shifts[half]));
+        cast([half(0), half(1)])
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    pub(super) fn lacks_any(block: &Block, mask: Block) -> bool {
+        let (block, mask) = (halves(*block), halves(mask));
+        let lacking = |half: usize| _mm256_andnot_si256(block[half], mask[half]);
+        let lacking = _mm256_or_si256(lacking(0), lacking(1));
+        _mm256_testz_si256(lacking, lacking) == 0
     }
 
     #[inline]
     #[target_feature(enable = "avx2")]
     pub(super) fn differing_lanes(a: &Block, b: &Block) -> u8 {
-        let (a, b): ([__m256i; 2], [__m256i; 2]) = (cast(*a), cast(*b));
+        let (a, b) = (halves(*a), halves(*b));
         let same = |half: usize| _mm256_castsi256_pd(_mm256_cmpeq_epi64(a[half], b[half]));
         !(_mm256_movemask_pd(same(0)) | _mm256_movemask_pd(same(1)) << 4) as u8
     }
 
     #[inline]
     #[target_feature(enable = "avx2")]
-    pub(super) fn with_bits(block: &Block, lanes: &Block, pattern: u64) -> Block {
-        let (old, mask): ([__m256i; 2], _) = (cast(*block), mask(lanes, pattern));
-        cast([_mm256_or_si256(old[0], mask[0]), _mm256_or_si256(old[1], mask[1])])
+    pub(super) fn union(block: &Block, mask: Block) -> Block {
+        let (block, mask) = (halves(*block), halves(mask));
+        cast([_mm256_or_si256(block[0], mask[0]), _mm256_or_si256(block[1], mask[1])])
     }
 }

@@ -6,7 +6,7 @@ use std::hint::select_unpredictable;
 use std::ops::{BitAnd, BitOr, BitXor, Not, Shl, Shr};
 
 use super::geometry::Class;
-use super::sizing::SLOTS;
+use super::sizing::{MAX_BITS, SLOTS};
 
 /// An integer that holds a bucket: `u64` for fingerprints of up to 16 bits, `u128` for up to 32.
 pub(super) trait Word:
@@ -59,10 +59,31 @@ pub(super) struct Packing<W> {
 }
 
 impl Packing<u128> {
-    pub(super) fn new(bits: u32) -> Self {
-        let lowest = (0..SLOTS as u32).map(|slot| 1u128 << (slot * bits)).sum();
+    /// The masks for a bucket of fingerprints of `bits` bits.
+    pub(super) fn of(bits: u32) -> &'static Self {
+        static ALL: [Packing<u128>; MAX_BITS as usize] = {
+            let (mut all, mut bits) = ([Packing::new(1); _], 1);
+            while bits <= MAX_BITS {
+                all[bits as usize - 1] = Packing::new(bits);
+                bits += 1;
+            }
+            all
+        };
+        &ALL[bits as usize - 1]
+    }
+
+    const fn new(bits: u32) -> Self {
+        let lowest = (u128::MAX >> (128 - SLOTS as u32 * bits)) / ((1 << bits) - 1);
         let highest = lowest << (bits - 1);
         Self { bits, lowest, highest, rest: highest - lowest }
+    }
+
+    /// The masks for half a bucket, which always fits a word.
+    #[inline(always)]
+    pub(super) fn halved(&self) -> Packing<u64> {
+        let (Packing { bits, lowest, highest, rest }, half) =
+            (self.narrowed::<u64>(), u64::MAX >> (64 - 2 * self.bits));
+        Packing { bits, lowest: lowest & half, highest: highest & half, rest: rest & half }
     }
 
     #[inline(always)]

@@ -4,16 +4,19 @@ mod batch;
 mod bucket;
 mod encode;
 mod geometry;
+mod pass;
 mod sizing;
 mod table;
 
 use std::{fmt, iter, mem};
 
+use crate::cpu::Cpu;
 use crate::filter::hash::Hasher;
 use crate::filter::word_map::WordMap;
 use crate::{AsKey, Error, FilterSpec, Memory, Result};
+use geometry::Class;
 use sizing::Shape;
-use table::Table;
+use table::{Present, Table};
 
 /// A cuckoo filter: like a Bloom filter, but keys can be counted and removed.
 ///
@@ -82,37 +85,43 @@ impl Cuckoo {
     /// Fails, changing nothing, if the filter is full or can't grow.
     #[inline]
     pub fn add(&mut self, key: impl AsKey) -> Result<()> {
-        self.add_hash(self.hasher.hash(&key))
+        self.add_hash(self.hasher.hash(&key), Present::AddCopy).map(drop)
     }
 
     /// Adds the key unless it tests present, and says whether it did.
     /// Remove a key only as often as this returned `true` for it.
     #[inline]
     pub fn insert(&mut self, key: impl AsKey) -> Result<bool> {
-        let hash = self.hasher.hash(&key);
-        if self.contains_hash(hash) { Ok(false) } else { self.add_hash(hash).map(|()| true) }
+        self.add_hash(self.hasher.hash(&key), Present::Skip)
     }
 
-    #[inline(always)]
-    fn add_hash(&mut self, hash: u64) -> Result<()> {
-        if !self.newest.add(hash)? {
-            self.add_elsewhere(hash)?;
-        }
-        self.len = self.len.saturating_add(1);
-        Ok(())
+    #[inline]
+    fn add_hash(&mut self, hash: u64, present: Present) -> Result<bool> {
+        let verdict = Cpu::best().run(
+            #[inline(always)]
+            |_| {
+                let class = self.newest.shape.class(hash);
+                if present == Present::Skip && self.older_contain(class) {
+                    return Some(false);
+                }
+                self.newest.add_one_quickly(class, present)
+            },
+        );
+        let added = verdict.map_or_else(|| self.add_anywhere(hash).map(|()| true), Ok)?;
+        self.len = self.len.saturating_add(added.into());
+        Ok(added)
     }
 
-    /// Uses room that removals left in older tables, or else grows.
-    #[cold]
-    fn add_elsewhere(&mut self, hash: u64) -> Result<()> {
-        for table in self.older.iter_mut().rev() {
-            if table.add(hash)? {
+    /// Makes room in the newest table, or uses what removals left in older ones, or else grows.
+    fn add_anywhere(&mut self, hash: u64) -> Result<()> {
+        for table in iter::once(&mut self.newest).chain(self.older.iter_mut().rev()) {
+            if table.add_slowly(table.shape.class(hash))? {
                 return Ok(());
             }
         }
         let mut table =
             Table::new(self.newest.shape.next(&self.spec, self.layers())?, self.memory())?;
-        if !table.add(hash)? {
+        if !table.add_slowly(table.shape.class(hash))? {
             return Err(Error::Full { capacity: self.capacity() });
         }
         self.older.push(mem::replace(&mut self.newest, table));
@@ -125,27 +134,60 @@ impl Cuckoo {
         self.contains_hash(self.hasher.hash(&key))
     }
 
-    #[inline(always)]
+    #[inline]
     fn contains_hash(&self, hash: u64) -> bool {
-        let mut found = self.newest.contains(hash);
-        for table in &self.older {
-            found |= table.contains(hash);
+        Cpu::best().run(
+            #[inline(always)]
+            move |_| {
+                let class = self.newest.shape.class(hash);
+                self.newest.contains(class) | self.older_contain(class)
+            },
+        )
+    }
+
+    /// Asks every older table about a class of the newest, so that their cache misses overlap.
+    #[inline(always)]
+    fn older_contain(&self, class: Class) -> bool {
+        let mut found = false;
+        for table in self.older.iter().rev() {
+            found |= table.contains(table.shape.class_from(&self.newest.shape, class));
         }
         found
     }
 
     /// How many copies of the key are held. It is too high at the filter's rate, and never too low.
     pub fn count(&self, key: impl AsKey) -> u64 {
-        let hash = self.hasher.hash(&key);
-        self.tables().fold(0, |sum, table| sum.saturating_add(table.count(hash)))
+        let (hash, newest) = (self.hasher.hash(&key), &self.newest.shape);
+        Cpu::best().run(
+            #[inline(always)]
+            move |_| {
+                let class = newest.class(hash);
+                let mut count = self.newest.count(class);
+                for table in self.older.iter().rev() {
+                    count =
+                        count.saturating_add(table.count(table.shape.class_from(newest, class)));
+                }
+                count
+            },
+        )
     }
 
     /// Removes one copy of the key, and says whether there was one.
     pub fn remove(&mut self, key: impl AsKey) -> bool {
-        let hash = self.hasher.hash(&key);
-        // Newest first, or another key could be lost: see `geometry`.
-        let removed =
-            self.newest.remove(hash) || self.older.iter_mut().rev().any(|table| table.remove(hash));
+        let (hash, newest) = (self.hasher.hash(&key), self.newest.shape);
+        let removed = Cpu::best().run(
+            #[inline(always)]
+            |_| {
+                let class = newest.class(hash);
+                // Newest first, or another key could be lost: see `geometry`.
+                for table in iter::once(&mut self.newest).chain(self.older.iter_mut().rev()) {
+                    if table.remove(table.shape.class_from(&newest, class)) {
+                        return true;
+                    }
+                }
+                false
+            },
+        );
         self.len = self.len.saturating_sub(removed.into());
         removed
     }

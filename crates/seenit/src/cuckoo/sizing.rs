@@ -41,7 +41,7 @@ impl Shape {
         });
         // A bucket of up to 16-bit fingerprints is one word, which is worth 2% more memory.
         let cost =
-            |shape: &Self| shape.bytes().saturating_mul(if shape.bits <= 16 { 50 } else { 51 });
+            |shape: &Self| shape.bytes().saturating_mul(if shape.is_narrow() { 50 } else { 51 });
         let shape = shapes.min_by_key(cost).expect("the range is not empty");
         shape.checked(spec, spec.capacity)
     }
@@ -51,7 +51,7 @@ impl Shape {
         if !spec.grows() {
             return Err(Error::Full { capacity: self.capacity });
         }
-        let step = u64::from(spec.growth).max(2).next_power_of_two().ilog2();
+        let step = spec.growth_of(index).max(2).next_power_of_two().ilog2();
         let most = (MAX_BUCKETS / self.first_buckets).ilog2();
         let mut next = Self { doublings: most.min(self.doublings + step), ..*self };
         let (buckets, rate) = (next.buckets() as f64, spec.layer_rate(index));
@@ -74,6 +74,13 @@ impl Shape {
         Ok(self)
     }
 
+    /// Whether a bucket fits one word.
+    #[inline(always)]
+    pub(super) fn is_narrow(&self) -> bool {
+        self.bits <= 16
+    }
+
+    #[inline(always)]
     pub(super) fn buckets(&self) -> u64 {
         self.first_buckets << self.doublings
     }

@@ -3,6 +3,7 @@
 use super::bucket::{Packing, Word};
 use super::geometry::Class;
 use super::sizing::{SLOTS, Shape};
+use crate::cpu::Cpu;
 use crate::filter::word_map::WordMap;
 use crate::memory::Buffer;
 use crate::{Memory, Result};
@@ -15,12 +16,19 @@ const SEARCH_BUCKETS: usize = 500;
 /// Calls a method that is generic over [`Word`] with the narrowest word that fits the table.
 macro_rules! with_word {
     ($table:ident.$method:ident($($argument:expr),*)) => {
-        if $table.shape.bits <= 16 {
+        if $table.shape.is_narrow() {
             $table.$method::<u64>($($argument),*)
         } else {
             $table.$method::<u128>($($argument),*)
         }
     };
+}
+
+/// What an add does with a key that tests present.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Present {
+    AddCopy,
+    Skip,
 }
 
 #[derive(Debug)]
@@ -31,7 +39,7 @@ pub(super) struct Table {
     /// The slots in use.
     pub(super) used: u64,
     pub(super) shape: Shape,
-    pub(super) packing: Packing<u128>,
+    pub(super) packing: &'static Packing<u128>,
 }
 
 impl Table {
@@ -41,7 +49,7 @@ impl Table {
     }
 
     pub(super) fn from_buffers(shape: Shape, bytes: Buffer<u8>, extra_copies: WordMap) -> Self {
-        Self { bytes, extra_copies, used: 0, shape, packing: Packing::new(shape.bits) }
+        Self { bytes, extra_copies, used: 0, shape, packing: Packing::of(shape.bits) }
     }
 
     pub(super) fn try_clone(&self) -> Result<Self> {
@@ -68,23 +76,57 @@ impl Table {
     }
 
     #[inline(always)]
-    pub(super) fn contains(&self, hash: u64) -> bool {
-        with_word!(self.holds(self.shape.class(hash)))
+    pub(super) fn contains(&self, class: Class) -> bool {
+        with_word!(self.holds(class))
     }
 
-    pub(super) fn count(&self, hash: u64) -> u64 {
-        let class = self.shape.class(hash);
-        u64::from(with_word!(self.slots_of(class)))
-            .saturating_add(self.extra_copies.get(class.id()))
+    #[inline(always)]
+    pub(super) fn count(&self, class: Class) -> u64 {
+        match with_word!(self.slots_of(class)) {
+            0 => 0,
+            slots => u64::from(slots).saturating_add(self.extra_copies.get(class.id())),
+        }
+    }
+
+    /// Stores a copy if that is as simple as filling a gap. Says whether it did, or gives `None`
+    /// if [`add_slowly`](Self::add_slowly) must.
+    #[inline(always)]
+    pub(super) fn add_quickly<W: Word>(
+        &mut self,
+        packing: Packing<W>,
+        class: Class,
+        present: Present,
+    ) -> Option<bool> {
+        let fields = packing.read_both(&self.bytes, class);
+        if packing.holds(fields, class.fingerprint) {
+            return (present == Present::Skip).then_some(false);
+        }
+        let added =
+            self.used < self.shape.capacity && packing.fill_gap(&mut self.bytes, class, fields);
+        self.used += u64::from(added);
+        added.then_some(true)
+    }
+
+    /// [`add_quickly`](Self::add_quickly), with the narrowest word.
+    #[inline(always)]
+    pub(super) fn add_one_quickly(&mut self, class: Class, present: Present) -> Option<bool> {
+        match self.shape.is_narrow() {
+            true => self.add_quickly::<u64>(self.packing.narrowed(), class, present),
+            false => self.add_quickly::<u128>(*self.packing, class, present),
+        }
     }
 
     /// Stores one more copy, or returns `false`, changing nothing, if there is no room.
-    #[inline(always)]
-    pub(super) fn add(&mut self, hash: u64) -> Result<bool> {
-        self.add_class(self.shape.class(hash))
+    #[inline(never)]
+    pub(super) fn add_slowly(&mut self, class: Class) -> Result<bool> {
+        Cpu::best().run(
+            #[inline(always)]
+            |_| self.add(class),
+        )
     }
 
-    pub(super) fn add_class(&mut self, class: Class) -> Result<bool> {
+    #[inline(always)]
+    fn add(&mut self, class: Class) -> Result<bool> {
         let slots = with_word!(self.slots_of(class));
         if slots < COPIES_IN_SLOTS
             && self.used < self.shape.capacity
@@ -183,15 +225,18 @@ impl Table {
     }
 
     /// Removes one copy, if there is one.
-    pub(super) fn remove(&mut self, hash: u64) -> bool {
-        let class = self.shape.class(hash);
+    #[inline(always)]
+    pub(super) fn remove(&mut self, class: Class) -> bool {
+        if !self.contains(class) {
+            return false;
+        }
         match self.extra_copies.get(class.id()) {
             0 => {
-                let mut buckets = class.buckets.into_iter();
-                let removed =
-                    buckets.any(|bucket| with_word!(self.swap_first(bucket, class.fingerprint, 0)));
-                self.used -= u64::from(removed);
-                return removed;
+                let [first, second] = class.buckets;
+                if !with_word!(self.swap_first(first, class.fingerprint, 0)) {
+                    with_word!(self.swap_first(second, class.fingerprint, 0));
+                }
+                self.used -= 1;
             }
             1 => self.extra_copies.remove(class.id()),
             copies => self.extra_copies.set(class.id(), copies - 1).expect("the key is not new"),
@@ -201,7 +246,18 @@ impl Table {
 
     /// The slots in use, counted afresh.
     pub(super) fn count_used(&self) -> u64 {
-        let gaps = |bucket| self.packing.matches(self.packing.read(&self.bytes, bucket), 0).ones();
-        (0..self.shape.buckets() as usize).map(|bucket| SLOTS - u64::from(gaps(bucket))).sum()
+        Cpu::best().run(
+            #[inline(always)]
+            |_| self.shape.buckets() * SLOTS - with_word!(self.count_gaps()),
+        )
+    }
+
+    #[inline(always)]
+    fn count_gaps<W: Word>(&self) -> u64 {
+        let (packing, mut gaps) = (self.packing.narrowed::<W>(), 0);
+        for bucket in 0..self.shape.buckets() as usize {
+            gaps += u64::from(packing.matches(packing.read(&self.bytes, bucket), 0).ones());
+        }
+        gaps
     }
 }

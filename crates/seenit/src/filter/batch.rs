@@ -1,98 +1,166 @@
 //! The loop that makes cache misses overlap.
+//!
+//! Keys go through it a *lap* at a time. While one lap is hashed, the memory of the lap before is
+//! fetched, and then the lap before that is applied. A lap is held column by column, so that the
+//! step from hashes to places compiles to vector code.
 
-use std::mem::MaybeUninit;
+use std::mem;
+use std::ops::Range;
 
-/// Keys are hashed and prefetched this many at a time, one lap ahead of those being applied.
-/// Page walks overlap only if the prefetches stand close together.
-const AHEAD: usize = 64;
+/// The keys of a lap. With fewer, memory has not arrived by the time it is needed.
+pub(crate) const LAP: usize = 64;
 
-/// Calls `start` and later `finish` for each of `keys`, both in order.
-///
-/// `start` hashes a key and prefetches its memory. `finish` gets the key's index, its answer to fill
-/// in and what `start` found, and returns whether to go on. The result is the index where it
-/// didn't, or else the length.
-#[inline(always)]
-pub(crate) fn overlap<S, K, A, T: Copy>(
-    state: &mut S,
-    (keys, answers): (&[K], &mut [A]),
-    start: impl Fn(&S, &K) -> T,
-    mut finish: impl FnMut(&mut S, usize, &mut A, T) -> bool,
-) -> usize {
-    let mut rings = [[MaybeUninit::uninit(); AHEAD]; 2];
-    let mut ahead = keys.chunks(AHEAD);
-    for (slot, key) in rings[0].iter_mut().zip(ahead.next().unwrap_or_default()) {
-        slot.write(start(state, key));
-    }
-    for (lap, answers) in answers[..keys.len()].chunks_mut(AHEAD).enumerate() {
-        for (slot, key) in rings[(lap + 1) % 2].iter_mut().zip(ahead.next().unwrap_or_default()) {
-            slot.write(start(state, key));
+/// A shorter batch is quicker key by key.
+pub(crate) const SHORTEST_BATCH: usize = 4;
+
+/// One number for each key of a lap.
+pub(crate) type Column = [u64; LAP];
+
+/// A batch's way through a structure.
+pub(crate) trait Pass {
+    /// What is read from the keys of a lap.
+    type Hashes;
+    /// Where they go.
+    type Spots;
+
+    /// Room for a lap's spots.
+    fn spots(&self) -> Self::Spots;
+
+    /// Works out the spots of a whole lap, stale hashes too: a loop of fixed length needs no
+    /// scalar end.
+    fn locate(&self, hashes: &mut Self::Hashes, spots: &mut Self::Spots);
+
+    /// Starts loading the memory of one key. Its spot may be stale.
+    fn prefetch(&self, spots: &Self::Spots, key: usize);
+
+    /// Applies a lap, which is these rows of the batch. Gives the row where it stopped, if it did.
+    fn apply(&mut self, spots: &mut Self::Spots, rows: Range<usize>) -> Option<usize>;
+
+    /// Takes the keys through in order, and says how many were applied. `read` puts a key in its
+    /// place among a lap's `hashes`, or returns `false` to end the batch before that key.
+    #[inline(always)]
+    fn run_with<K>(
+        &mut self,
+        keys: &[K],
+        hashes: &mut Self::Hashes,
+        mut read: impl FnMut(&mut Self::Hashes, usize, &K) -> bool,
+    ) -> usize {
+        let (mut ready, mut coming) = (&mut self.spots(), &mut self.spots());
+        let (mut applied, mut fetched, mut located, mut end) = (0, 0, 0, keys.len());
+        while applied < end {
+            let lap = &keys[located..end];
+            let mut len = lap.len().min(LAP);
+            // Among the hashing, prefetches cost next to nothing. In a burst they would queue.
+            for (at, key) in (0..len).zip(lap) {
+                self.prefetch(coming, at);
+                if !read(hashes, at, key) {
+                    (len, end) = (at, located + at);
+                    break;
+                }
+            }
+            (len..(located - fetched).min(LAP)).for_each(|at| self.prefetch(coming, at));
+            if applied < fetched
+                && let Some(row) = self.apply(ready, applied..fetched)
+            {
+                return row;
+            }
+            if len > 0 {
+                self.locate(hashes, ready);
+            }
+            mem::swap(&mut ready, &mut coming);
+            (applied, fetched, located) = (fetched, located, located + len);
         }
-        for (at, (slot, answer)) in rings[lap % 2].iter().zip(answers).enumerate() {
-            // SAFETY: the lap before filled one slot for each of these answers.
-            if !finish(state, lap * AHEAD + at, answer, unsafe { slot.assume_init() }) {
-                return lap * AHEAD + at;
+        end
+    }
+
+    /// [`run_with`](Self::run_with), where a key's hash is one word.
+    #[inline(always)]
+    fn run<K>(&mut self, keys: &[K], hash: impl Fn(&K) -> u64) -> usize
+    where
+        Self: Pass<Hashes = Aligned<Column>>,
+    {
+        self.run_with(
+            keys,
+            &mut Aligned([0; LAP]),
+            #[inline(always)]
+            |hashes, at, key| {
+                hashes.0[at] = hash(key);
+                true
+            },
+        )
+    }
+}
+
+/// Starts on a cache line, so that no vector straddles two.
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+pub(crate) struct Aligned<T>(pub(crate) T);
+
+/// Calls `update` with the number of each key of a lap, and its flag.
+#[inline(always)]
+pub(crate) fn update_flags(flags: &mut [bool], update: impl Fn(usize, &mut bool)) {
+    // Only a loop of known length becomes a single vector operation.
+    if let Some(flags) = flags.first_chunk_mut::<LAP>() {
+        for (key, flag) in flags.iter_mut().enumerate() {
+            update(key, flag);
+        }
+    } else {
+        flags.iter_mut().enumerate().for_each(|(key, flag)| update(key, flag));
+    }
+}
+
+/// A [`Pass`] that takes hashes one at a time. `apply` gets a key's row and hash, and says
+/// whether to go on.
+pub(crate) struct ByHash<S, P, A> {
+    state: S,
+    prefetch: P,
+    apply: A,
+}
+
+impl<S, P: Fn(&S, u64), A: FnMut(&mut S, usize, u64) -> bool> ByHash<S, P, A> {
+    #[inline(always)]
+    pub(crate) fn new(state: S, prefetch: P, apply: A) -> Self {
+        Self { state, prefetch, apply }
+    }
+}
+
+impl<S, P: Fn(&S, u64), A: FnMut(&mut S, usize, u64) -> bool> Pass for ByHash<S, P, A> {
+    type Hashes = Aligned<Column>;
+    type Spots = Aligned<Column>;
+
+    #[inline(always)]
+    fn spots(&self) -> Self::Spots {
+        Aligned([0; LAP])
+    }
+
+    #[inline(always)]
+    fn locate(&self, hashes: &mut Self::Hashes, spots: &mut Self::Spots) {
+        *spots = *hashes;
+    }
+
+    #[inline(always)]
+    fn prefetch(&self, spots: &Self::Spots, key: usize) {
+        (self.prefetch)(&self.state, spots.0[key]);
+    }
+
+    #[inline(always)]
+    fn apply(&mut self, spots: &mut Self::Spots, rows: Range<usize>) -> Option<usize> {
+        for (row, &hash) in rows.zip(&spots.0) {
+            if !(self.apply)(&mut self.state, row, hash) {
+                return Some(row);
             }
         }
+        None
     }
-    keys.len()
 }
 
-/// The most keys in a [`Sieve`].
-pub(crate) const SIEVE_KEYS: usize = 256;
-
-/// The keys of a short batch that no layer has matched yet, in order.
-pub(crate) struct Sieve {
-    hashes: [u64; SIEVE_KEYS],
-    places: [u8; SIEVE_KEYS],
-    len: usize,
-}
-
-impl Sieve {
-    #[inline(always)]
-    pub(crate) fn new<K>(keys: &[K], hash: impl Fn(&K) -> u64) -> Self {
-        let places = std::array::from_fn(|place| place as u8);
-        let mut sieve = Self { hashes: [0; SIEVE_KEYS], places, len: keys.len() };
-        for (slot, key) in sieve.hashes[..keys.len()].iter_mut().zip(keys) {
-            *slot = hash(key);
-        }
-        sieve
-    }
-
-    /// Keeps the keys whose flag is `wanted`. `test` gets the hashes and sets their flags.
-    #[inline(always)]
-    pub(crate) fn keep(&mut self, wanted: bool, test: impl FnOnce(&[u64], &mut [bool])) {
-        let flags = &mut [false; SIEVE_KEYS][..self.len];
-        test(self.hashes(), flags);
-        if flags.iter().fold(true, |all, &flag| all & (flag == wanted)) {
-            return;
-        }
-        self.len = 0;
-        for (index, &flag) in flags.iter().enumerate() {
-            // Writing first and counting after leaves no branch to mispredict.
-            self.hashes[self.len % SIEVE_KEYS] = self.hashes[index];
-            self.places[self.len % SIEVE_KEYS] = self.places[index];
-            self.len += usize::from(flag == wanted);
-        }
-    }
-
-    /// The hashes of the keys left.
-    #[inline(always)]
-    pub(crate) fn hashes(&self) -> &[u64] {
-        &self.hashes[..self.len]
-    }
-
-    /// Where in the batch the `index`th key left stands.
-    #[inline(always)]
-    pub(crate) fn place(&self, index: usize) -> usize {
-        self.places[index % SIEVE_KEYS].into()
-    }
-
-    /// Marks which keys of the batch were dropped.
-    #[inline(always)]
-    pub(crate) fn report_matches(&self, matched: &mut [bool]) {
-        matched.fill(true);
-        (0..self.len).for_each(|index| matched[self.place(index)] = false);
-    }
+/// How many flags are set.
+#[inline(always)]
+pub(crate) fn count_true(flags: &[bool]) -> usize {
+    // Sums of bytes fill a vector's lanes, where sums of words would waste them.
+    let sum = |flags: &[bool]| flags.iter().fold(0u8, |sum, &flag| sum.wrapping_add(flag.into()));
+    let (laps, rest) = flags.as_chunks::<LAP>();
+    laps.iter().fold(sum(rest).into(), |count, lap| count + usize::from(sum(lap)))
 }
 
 /// Panics unless a batch has one answer for each key.

@@ -1,8 +1,9 @@
-//! What the approximate structures share: their settings, hashing and batch loop.
+//! What the approximate structures share: their settings, rates, hashing and batch loops.
 
 pub(crate) mod batch;
 pub(crate) mod hash;
 mod rate;
+pub(crate) mod sieve;
 mod spec;
 pub(crate) mod word_map;
 

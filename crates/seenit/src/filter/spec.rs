@@ -19,6 +19,7 @@ pub struct FilterSpec {
     /// The false-positive rate that is never passed, above 0 and below 1.
     pub rate: f64,
     /// Each new layer holds this many times the keys of the last. 0 makes the filter fixed.
+    /// See also [`FAST_START`](Self::FAST_START).
     pub growth: u32,
     /// Varies the hash. Filters merge only if their seeds are equal. Whoever knows the seed can
     /// craft false positives, so pick a secret one if keys come from an adversary.
@@ -31,6 +32,10 @@ pub struct FilterSpec {
 const SPREAD: f64 = 10.0;
 
 impl FilterSpec {
+    /// A [`growth`](Self::growth) of 8 the first two times, and 2 from then on. It leaves four
+    /// fewer layers to ask, and holds more spare room until the third layer is full.
+    pub const FAST_START: u32 = u32::MAX;
+
     /// A filter that holds `capacity` keys in the least memory, and then refuses new ones.
     pub const fn fixed(capacity: u64, rate: f64) -> Self {
         Self { capacity, rate, growth: 0, seed: 0 }
@@ -44,6 +49,15 @@ impl FilterSpec {
     /// Whether the filter adds layers when it is full.
     pub const fn grows(&self) -> bool {
         self.growth > 0
+    }
+
+    /// How many times the keys of the layer before it layer `index` holds.
+    pub(crate) fn growth_of(&self, index: usize) -> u64 {
+        match (self.growth, index) {
+            (Self::FAST_START, ..=2) => 8,
+            (Self::FAST_START, _) => 2,
+            (growth, _) => growth.into(),
+        }
     }
 
     pub(crate) fn check(&self) -> Result<()> {

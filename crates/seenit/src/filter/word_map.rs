@@ -140,7 +140,8 @@ impl WordMap {
         let mut at = self.after(gap);
         // Later entries of the run move back, unless that would put them before their home.
         while self.slots[at].value != 0 {
-            let behind = |place: usize| (at + self.slots.len() - place) % self.slots.len();
+            let behind =
+                |place: usize| if place <= at { at - place } else { at + self.slots.len() - place };
             if behind(self.home(self.slots[at].key)) >= behind(gap) {
                 self.slots[gap] = self.slots[at];
                 gap = at;

@@ -1,164 +1,203 @@
 //! A classic filter's operations on many keys at once.
 //!
-//! A group of keys is held column by column, so that the last steps of the hash and the reduction
-//! of each probe to the filter's size run on eight keys at a time.
+//! Most of the hash, and the reduction of each probe to the filter's size, run on eight keys at a
+//! time.
 
-use super::classic::{bit_onward, set_bit};
-use super::hash::Unfinished;
-use super::scheme::LEAST_FLOAT_BITS;
+use std::array;
+use std::hint::select_unpredictable;
+use std::ops::Range;
+
+use super::classic::place_of;
+use super::hash::{absorb, start_murmur3_leaving, words};
 use super::{ClassicBloom, Digest, KeyEncoding, Scheme, Shape};
 use crate::cpu::{self, Cpu, Level};
-use crate::filter::batch::check_lengths;
+use crate::filter::batch::{Column, LAP, Pass, check_lengths, count_true, update_flags};
 use crate::{AsKey, Result, Stopped};
 
-const GROUP: usize = 64;
+/// The most blocks of one key that wait to be hashed in vectors.
+const WAITING_BLOCKS: usize = 8;
 
-/// One number for each key of a group.
-type Column = [u64; GROUP];
-
-impl KeyEncoding {
-    #[inline(always)]
-    pub(super) fn start_hash(
-        self,
-        scheme: Scheme,
-        key: &impl AsKey,
-        spare: &mut Vec<u8>,
-    ) -> Result<Unfinished> {
-        key.with_key(
-            #[inline(always)]
-            |key| {
-                let bytes = match self.unchanged(key) {
-                    Some(bytes) => bytes,
-                    None => {
-                        spare.clear();
-                        self.append(key, spare)?;
-                        spare
-                    }
-                };
-                Ok(scheme.start(bytes))
-            },
-        )
-    }
+/// The hashes of a lap's keys.
+#[repr(C, align(64))]
+struct Hashes {
+    /// Each key's `Unfinished` hash, and later its [`Digest`].
+    parts: [Column; 5],
+    /// The last blocks of each key, which its hash has yet to take in.
+    waiting: [[Column; 2]; WAITING_BLOCKS],
+    most_waiting: usize,
 }
 
-/// The hashes of up to [`GROUP`] keys.
-#[repr(align(64))]
-struct Group([Column; 5]);
-
-impl Group {
+impl Hashes {
     #[inline(always)]
-    fn finish_hashes(&mut self, scheme: Scheme) {
-        for key in 0..GROUP {
-            let [a, b, c, d, len] = &mut self.0;
-            Digest([a[key], b[key], c[key], d[key]]) =
-                scheme.finish([a[key], b[key], c[key], d[key], len[key]]);
-        }
-    }
-
-    /// Works out one probe of every key.
-    #[inline(always)]
-    fn locate(&self, cpu: Cpu, scheme: Scheme, shape: Shape, probe: u32, indexes: &mut Column) {
-        let [a, b, c, d, _] = &self.0;
-        let spread = |key: usize| scheme.spread(Digest([a[key], b[key], c[key], d[key]]), probe);
-        if cpu.level() == Level::Avx512 && shape.bits() >= LEAST_FLOAT_BITS {
-            (0..GROUP).for_each(|key| indexes[key] = shape.reduce_by_floats(spread(key)));
+    fn start(&mut self, cpu: Cpu, scheme: Scheme, key: usize, bytes: &[u8]) {
+        // Only AVX-512 multiplies whole words.
+        let started = if cpu.level() == Level::Avx512 && scheme.uses_murmur3() {
+            let (started, blocks) = start_murmur3_leaving(bytes, WAITING_BLOCKS);
+            for ([lows, highs], &block) in self.waiting.iter_mut().zip(blocks) {
+                [lows[key], highs[key]] = words(block);
+            }
+            self.most_waiting = self.most_waiting.max(blocks.len());
+            started
         } else {
-            (0..GROUP).for_each(|key| indexes[key] = shape.reduce(spread(key)));
+            scheme.start(bytes)
+        };
+        (0..5).for_each(|part| self.parts[part][key] = started[part]);
+    }
+
+    #[inline(always)]
+    fn finish(&mut self, scheme: Scheme) {
+        let [a, b, c, d, lens] = &mut self.parts;
+        for (index, [lows, highs]) in (0..).zip(&self.waiting[..self.most_waiting]) {
+            for key in 0..LAP {
+                let (old, has_block) = ([a[key], b[key]], lens[key] / 16 > index);
+                let new = absorb(old, [lows[key], highs[key]]);
+                a[key] = select_unpredictable(has_block, new[0], old[0]);
+                b[key] = select_unpredictable(has_block, new[1], old[1]);
+            }
+        }
+        self.most_waiting = 0;
+        for key in 0..LAP {
+            Digest([a[key], b[key], c[key], d[key]]) =
+                scheme.finish([a[key], b[key], c[key], d[key], lens[key]]);
         }
     }
 
-    /// Finishes the hashes, and fills a column for each probe.
-    fn locate_all(&mut self, cpu: Cpu, shape: Shape, probes: &mut [Column]) {
-        cpu.run(
+    /// Works out one probe of each key, once the hashes are finished.
+    #[inline(always)]
+    fn locate(&self, cpu: Cpu, (scheme, shape): (Scheme, Shape), probe: u32, bits: &mut Bits) {
+        let [a, b, c, d, _] = &self.parts;
+        shape.reduce_each(
+            cpu,
+            0..LAP,
             #[inline(always)]
-            |cpu| {
-                shape.scheme().specialize(
-                    #[inline(always)]
-                    |scheme| {
-                        self.finish_hashes(scheme);
-                        for (probe, indexes) in (0..).zip(probes) {
-                            self.locate(cpu, scheme, shape, probe, indexes);
-                        }
-                    },
-                );
-            },
+            |key| scheme.spread(Digest([a[key], b[key], c[key], d[key]]), probe),
+            #[inline(always)]
+            |key, index| (bits.bytes[key], bits.masks[key]) = place_of(index),
         );
     }
 }
 
-/// What a batch needs of a filter, apart from its bits.
-#[derive(Clone, Copy)]
-struct Pass {
-    cpu: Cpu,
-    shape: Shape,
-    encoding: KeyEncoding,
-    /// Only for prefetching.
-    bits: *const u8,
+/// One probe of each key of a lap.
+#[derive(Clone)]
+#[repr(C, align(64))]
+struct Bits {
+    bytes: [usize; LAP],
+    masks: [u8; LAP],
+    /// The bytes as they were found. Copying them out lets the tests run in vectors.
+    held: [u8; LAP],
 }
 
-impl Pass {
+impl Bits {
+    /// A byte for each key, which is 0 unless its bit was clear.
     #[inline(always)]
-    fn prefetch(self, index: u64) {
-        cpu::prefetch(self.bits.wrapping_add((index / 8) as usize));
+    fn clear(&self) -> [u8; LAP] {
+        array::from_fn(|key| self.masks[key] & !self.held[key])
+    }
+}
+
+/// Whether each key had a clear bit.
+#[inline(always)]
+fn any_clear(probes: &[Bits]) -> [bool; LAP] {
+    let mut any = [0; LAP];
+    for clear in probes.iter().map(Bits::clear) {
+        (0..LAP).for_each(|key| any[key] |= clear[key]);
+    }
+    array::from_fn(|key| any[key] != 0)
+}
+
+/// A batch's way through a filter. `apply` gets each lap's probes and rows.
+struct Laps<A> {
+    cpu: Cpu,
+    shape: Shape,
+    /// Only for prefetching.
+    table: *const u8,
+    apply: A,
+}
+
+impl<A: FnMut(&mut [Bits], Range<usize>)> Pass for Laps<A> {
+    type Hashes = Hashes;
+    type Spots = Vec<Bits>;
+
+    fn spots(&self) -> Vec<Bits> {
+        vec![
+            Bits { bytes: [0; LAP], masks: [0; LAP], held: [0; LAP] };
+            self.shape.hashes() as usize
+        ]
     }
 
-    /// Starts the hashes of one group, while the bits of the group before it are fetched.
     #[inline(always)]
-    fn start_hashes<K: AsKey>(
-        self,
-        (keys, next): (&[K], &[K]),
-        group: &mut Group,
-        earlier: &[Column],
-        spare: &mut Vec<u8>,
-    ) -> Result<(), Stopped> {
-        self.cpu.run(
-            #[inline(always)]
-            |_| {
-                for (done, key) in (0..GROUP).zip(keys) {
-                    earlier.iter().for_each(|indexes| self.prefetch(indexes[done]));
-                    // The keys themselves may be out of cache, and hold their text elsewhere.
-                    cpu::prefetch(next.as_ptr().wrapping_add(GROUP + done));
-                    next.get(done).into_iter().for_each(AsKey::prefetch_text);
-                    let started = self.encoding.start_hash(self.shape.scheme(), key, spare);
-                    let started = started.map_err(|cause| Stopped { done, cause })?;
-                    (0..5).for_each(|part| group.0[part][done] = started[part]);
-                }
-                Ok(())
-            },
-        )
+    fn locate(&self, hashes: &mut Hashes, probes: &mut Vec<Bits>) {
+        locate(self.cpu, self.shape, hashes, probes);
     }
 
-    /// Hands `apply` the bit indexes of one group of keys after another, with their answers.
+    /// Each of eight neighbouring keys fetches every eighth probe for them all, in a fixed loop.
     #[inline(always)]
-    fn run<K: AsKey>(
-        self,
-        keys: &[K],
-        answers: &mut [bool],
-        mut apply: impl FnMut(&[Column], &mut [bool]),
-    ) -> Result<(), Stopped> {
-        check_lengths(keys, answers);
-        let (group, spare) = (&mut Group([[0; GROUP]; 5]), &mut Vec::new());
-        let probes = &mut vec![[0; GROUP]; self.shape.hashes() as usize];
-        let (mut waiting, mut outcome) = (0..0, Ok(()));
-        let mut next = keys;
-        while !next.is_empty() {
-            let keys;
-            (keys, next) = next.split_at(next.len().min(GROUP));
-            outcome = self.start_hashes((keys, next), group, probes, spare);
-            apply(probes, &mut answers[waiting.clone()]);
-            group.locate_all(self.cpu, self.shape, probes);
-            let len = outcome.as_ref().map_or_else(|stop| stop.done, |()| keys.len());
-            waiting = waiting.end..waiting.end + len;
-            if outcome.is_err() {
-                break;
+    fn prefetch(&self, probes: &Vec<Bits>, key: usize) {
+        let mut probe = key % 8;
+        while let Some(bits) = probes.get(probe) {
+            for &byte in &bits.bytes.as_chunks::<8>().0[key / 8] {
+                cpu::prefetch(self.table.wrapping_add(byte));
             }
+            probe += 8;
         }
-        for indexes in probes.iter() {
-            indexes[..waiting.len()].iter().for_each(|&index| self.prefetch(index));
-        }
-        apply(probes, &mut answers[waiting.clone()]);
-        outcome.map_err(|stop| stop.after(waiting.start))
     }
+
+    #[inline(always)]
+    fn apply(&mut self, probes: &mut Vec<Bits>, rows: Range<usize>) -> Option<usize> {
+        (self.apply)(probes, rows);
+        None
+    }
+}
+
+impl<A: FnMut(&mut [Bits], Range<usize>)> Laps<A> {
+    fn run_encoded<K: AsKey>(mut self, encoding: KeyEncoding, keys: &[K]) -> Result<(), Stopped> {
+        let hashes =
+            &mut Hashes { parts: [[0; LAP]; _], waiting: [[[0; LAP]; 2]; _], most_waiting: 0 };
+        let (scheme, spare, mut refusal) = (self.shape.scheme(), &mut Vec::new(), None);
+        let mut ahead = keys.get(LAP..).unwrap_or_default().iter();
+        let done = self.cpu.run(
+            #[inline(always)]
+            |cpu| {
+                self.run_with(
+                    keys,
+                    hashes,
+                    #[inline(always)]
+                    |hashes, at, key| {
+                        // The keys themselves may be out of cache, and hold their text elsewhere.
+                        cpu::prefetch(ahead.as_slice().as_ptr().wrapping_add(LAP));
+                        ahead.next().into_iter().for_each(AsKey::prefetch_text);
+                        let started = encoding.with_bytes(
+                            key,
+                            spare,
+                            #[inline(always)]
+                            |bytes| hashes.start(cpu, scheme, at, bytes),
+                        );
+                        started.map_err(|cause| refusal = Some(cause)).is_ok()
+                    },
+                )
+            },
+        );
+        refusal.map_or(Ok(()), |cause| Err(Stopped { done, cause }))
+    }
+}
+
+/// Finishes a lap's hashes, and fills in each probe.
+#[inline(never)]
+fn locate(cpu: Cpu, shape: Shape, hashes: &mut Hashes, probes: &mut [Bits]) {
+    cpu.run(
+        #[inline(always)]
+        move |cpu| {
+            shape.scheme().specialize(
+                #[inline(always)]
+                |scheme| {
+                    hashes.finish(scheme);
+                    for (probe, bits) in (0..).zip(probes) {
+                        hashes.locate(cpu, (scheme, shape), probe, bits);
+                    }
+                },
+            );
+        },
+    );
 }
 
 impl ClassicBloom {
@@ -173,7 +212,10 @@ impl ClassicBloom {
     ///
     /// If the slices differ in length.
     pub fn insert_many<K: AsKey>(&mut self, keys: &[K], new: &mut [bool]) -> Result<(), Stopped> {
-        self.pass().run(keys, new, |probes, new| self.insert_group(probes, new))
+        check_lengths(keys, new);
+        let (cpu, shape, encoding, table) = (self.cpu, self.shape, self.keys, self.bytes.as_ptr());
+        let apply = |probes: &mut [Bits], rows| self.insert_lap(probes, &mut new[rows]);
+        Laps { cpu, shape, table, apply }.run_encoded(encoding, keys)
     }
 
     /// [`may_contain`](Self::may_contain) on each key, with the answers in `found`.
@@ -190,44 +232,40 @@ impl ClassicBloom {
         keys: &[K],
         found: &mut [bool],
     ) -> Result<(), Stopped> {
-        self.pass().run(keys, found, |probes, found| self.test_group(probes, found))
+        check_lengths(keys, found);
+        let (cpu, shape, table) = (self.cpu, self.shape, self.bytes.as_ptr());
+        let apply = |probes: &mut [Bits], rows| self.test_lap(probes, &mut found[rows]);
+        Laps { cpu, shape, table, apply }.run_encoded(self.keys, keys)
     }
 
-    fn pass(&self) -> Pass {
-        Pass { cpu: self.cpu, shape: self.shape, encoding: self.keys, bits: self.bytes.as_ptr() }
+    /// Key by key, since a verdict depends on every bit of the keys before.
+    #[inline(never)]
+    fn insert_lap(&mut self, probes: &mut [Bits], new: &mut [bool]) {
+        let (table, len) = (&mut *self.bytes, new.len().min(LAP));
+        for key in 0..len {
+            for bits in &mut *probes {
+                let byte = &mut table[bits.bytes[key]];
+                bits.held[key] = *byte;
+                *byte |= bits.masks[key];
+            }
+        }
+        for clear in probes.iter().map(Bits::clear) {
+            self.ones += count_true(&clear.map(|clear| clear != 0)[..len]) as u64;
+        }
+        let any = any_clear(probes);
+        update_flags(new, |key, new| *new = any[key]);
     }
 
     #[inline(never)]
-    fn insert_group(&mut self, probes: &[Column], new: &mut [bool]) {
-        let words: &mut [u64] = bytemuck::cast_slice_mut(&mut self.bytes);
-        self.ones += self.cpu.run(
-            #[inline(always)]
-            |_| {
-                let mut ones = 0;
-                for (key, new) in (0..GROUP).zip(new) {
-                    let before = ones;
-                    probes.iter().for_each(|indexes| ones += set_bit(words, indexes[key]));
-                    *new = ones > before;
-                }
-                ones
-            },
-        );
-    }
-
-    #[inline(never)]
-    fn test_group(&self, probes: &[Column], found: &mut [bool]) {
-        let words: &[u64] = bytemuck::cast_slice(&self.bytes);
-        self.cpu.run(
-            #[inline(always)]
-            |_| {
-                for (key, found) in (0..GROUP).zip(found) {
-                    let mut all = 1;
-                    for indexes in probes {
-                        all &= bit_onward(words, indexes[key]);
-                    }
-                    *found = all == 1;
-                }
-            },
-        );
+    fn test_lap(&self, probes: &mut [Bits], found: &mut [bool]) {
+        let table = &*self.bytes;
+        for Bits { bytes, held, .. } in &mut *probes {
+            let eights = held.as_chunks_mut::<8>().0.iter_mut().zip(bytes.as_chunks::<8>().0);
+            for (held, bytes) in eights.take(found.len().div_ceil(8)) {
+                (0..8).for_each(|key| held[key] = table[bytes[key]]);
+            }
+        }
+        let any = any_clear(probes);
+        update_flags(found, |key, found| *found = !any[key]);
     }
 }

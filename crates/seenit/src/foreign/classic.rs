@@ -71,15 +71,17 @@ impl ClassicBloom {
     }
 
     fn digest(&self, key: impl AsKey) -> Result<Digest> {
-        let scheme = self.shape.scheme();
-        Ok(scheme.finish(self.keys.start_hash(scheme, &key, &mut Vec::new())?))
+        self.keys.with_bytes(&key, &mut Vec::new(), |bytes| self.shape.scheme().digest(bytes))
     }
 
     /// [`insert`](Self::insert), for a key that the filter's scheme has hashed.
     #[inline]
     pub(super) fn insert_digest(&mut self, key: Digest) -> bool {
-        let words = bytemuck::cast_slice_mut(&mut self.bytes);
-        let set: u64 = self.shape.indexes(key).map(|index| set_bit(words, index)).sum();
+        let (table, mut set) = (&mut *self.bytes, 0);
+        for (byte, mask) in self.shape.indexes(key).map(place_of) {
+            set += u64::from(table[byte] & mask == 0);
+            table[byte] |= mask;
+        }
         self.ones += set;
         set > 0
     }
@@ -102,12 +104,27 @@ impl ClassicBloom {
     ///
     /// [`Error::Incompatible`] unless the two have one shape and one key encoding.
     pub fn union_with(&mut self, other: &Self) -> Result<()> {
+        self.ones = self.ones_of_union(other)?;
+        self.bytes.iter_mut().zip(&*other.bytes).for_each(|(byte, other)| *byte |= other);
+        Ok(())
+    }
+
+    /// How many bits would be set after [`union_with`](Self::union_with).
+    pub(super) fn ones_of_union(&self, other: &Self) -> Result<u64> {
         if (self.shape, self.keys) != (other.shape, other.keys) {
             return Err(Error::Incompatible("their sizes, hashes or key encodings differ"));
         }
-        self.bytes.iter_mut().zip(&*other.bytes).for_each(|(byte, other)| *byte |= other);
-        self.ones = count_ones(&self.bytes);
-        Ok(())
+        let [ours, theirs]: [&[u64]; 2] = [self, other].map(|it| bytemuck::cast_slice(&it.bytes));
+        Ok(self.cpu.run(
+            #[inline(always)]
+            |_| {
+                let mut ones = self.ones;
+                for (ours, theirs) in ours.iter().zip(theirs) {
+                    ones += u64::from((theirs & !ours).count_ones());
+                }
+                ones
+            },
+        ))
     }
 
     /// The scheme and the numbers of bits and hashes.
@@ -164,28 +181,21 @@ impl ClassicBloom {
     }
 }
 
+/// A bit's byte, and its mask there.
+#[inline(always)]
+pub(super) fn place_of(index: u64) -> (usize, u8) {
+    ((index / 8) as usize, (1u64 << (index % 8)) as u8)
+}
+
 #[inline(always)]
 pub(super) fn has_bit(bytes: &[u8], index: u64) -> bool {
-    bytes[(index / 8) as usize] >> (index % 8) & 1 == 1
-}
-
-/// A bit's word, shifted so that the bit is the lowest.
-#[inline(always)]
-pub(super) fn bit_onward(words: &[u64], index: u64) -> u64 {
-    u64::from_le(words[(index / 64) as usize]) >> (index % 64)
-}
-
-/// Gives 1 if the bit was clear.
-#[inline(always)]
-pub(super) fn set_bit(words: &mut [u64], index: u64) -> u64 {
-    let was_clear = !bit_onward(words, index) & 1;
-    words[(index / 64) as usize] |= (1u64 << (index % 64)).to_le();
-    was_clear
+    let (byte, mask) = place_of(index);
+    bytes[byte] & mask != 0
 }
 
 #[inline(always)]
 pub(super) fn prefetch_bit(bytes: &[u8], index: u64) {
-    cpu::prefetch(bytes.as_ptr().wrapping_add((index / 8) as usize));
+    cpu::prefetch(bytes.as_ptr().wrapping_add(place_of(index).0));
 }
 
 /// How many bits of these bytes are set.

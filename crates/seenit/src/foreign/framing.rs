@@ -35,7 +35,7 @@ pub(super) enum Wrapper {
 }
 
 impl Wrapper {
-    pub fn form(&self) -> GoForm {
+    pub(super) fn form(&self) -> GoForm {
         match self {
             Self::Plain => GoForm::Binary,
             Self::Gob(..) => GoForm::Gob,
@@ -57,14 +57,14 @@ impl From<GoForm> for Wrapper {
 /// What it takes to write a filter back as it came.
 #[derive(Clone, Debug)]
 pub(super) struct Framing {
-    pub wrapper: Wrapper,
-    pub order: BitOrder,
+    pub(super) wrapper: Wrapper,
+    pub(super) order: BitOrder,
     /// The length of Go's bit set, which need not be the filter's.
-    pub stored_bits: u64,
+    pub(super) stored_bits: u64,
 }
 
 impl Framing {
-    pub fn new(shape: &Shape) -> Self {
+    pub(super) fn new(shape: &Shape) -> Self {
         let order = match shape.scheme() {
             Scheme::Guava | Scheme::Guava32 | Scheme::GoBloom => BitOrder::BigEndianWords,
             Scheme::Redisson => BitOrder::HighFirst,
@@ -73,19 +73,19 @@ impl Framing {
         Self { wrapper: Wrapper::Plain, order, stored_bits: shape.bits() }
     }
 
-    pub fn stored_bytes(&self) -> u64 {
+    pub(super) fn stored_bytes(&self) -> u64 {
         self.stored_bits.div_ceil(64) * 8
     }
 
     /// Go's word for the length of a bit set.
-    pub fn length_word(&self, bits: u64) -> [u8; 8] {
+    pub(super) fn length_word(&self, bits: u64) -> [u8; 8] {
         let mut word = bits.to_le_bytes();
         self.order.rearrange(&mut word);
         word
     }
 
     /// What comes before the words of a Guava or Go filter that stores so many bits, unless in JSON.
-    pub fn header(&self, shape: &Shape, bits: u64) -> Vec<u8> {
+    pub(super) fn header(&self, shape: &Shape, bits: u64) -> Vec<u8> {
         let mut header = Vec::new();
         if shape.scheme() != Scheme::GoBloom {
             header.extend([u8::from(shape.scheme() == Scheme::Guava), shape.hashes() as u8]);

@@ -1,6 +1,6 @@
 //! The hash functions that the other tools use.
 //!
-//! MurmurHash3 is split in two, so that a batch can finish eight keys at a time in vector
+//! MurmurHash3 is split in steps, so that a batch can take eight keys at a time in vector
 //! registers, and so that Go's second hash can share the first one's work.
 
 use highway::{HighwayHash, HighwayHasher};
@@ -63,23 +63,48 @@ fn short_number(bytes: &[u8]) -> u128 {
 /// `<[u8]>::is_ascii` goes through a short key byte by byte. This shares the hash's loads.
 #[inline(always)]
 pub(super) fn is_ascii(key: &[u8]) -> bool {
-    let blocks = key.as_chunks().0.iter().chain(key.last_chunk());
-    let any = blocks.fold(0, |any, &block| any | u128::from_le_bytes(block));
-    (if key.len() < 16 { short_number(key) } else { any }) & u128::from_le_bytes([0x80; 16]) == 0
+    let block = |start: usize| key[start..].first_chunk().map_or(0, |&it| u128::from_le_bytes(it));
+    let any = match key.len() {
+        ..16 => short_number(key),
+        len @ ..=32 => block(0) | block(len - 16),
+        len @ ..=64 => block(0) | block(16) | block(len - 32) | block(len - 16),
+        _ => return key.is_ascii(),
+    };
+    any & u128::from_le_bytes([0x80; 16]) == 0
+}
+
+/// MurmurHash3 reads a key in these.
+type Block = [u8; 16];
+
+#[inline(always)]
+pub(super) fn words(block: Block) -> [u64; 2] {
+    halves(u128::from_le_bytes(block))
 }
 
 #[inline(always)]
-pub(super) fn start_murmur3(key: &[u8]) -> Unfinished {
+pub(super) fn absorb(state: [u64; 2], block: [u64; 2]) -> [u64; 2] {
+    take_block(state, scramble(block))
+}
+
+/// Leaves out up to `most` of the last whole blocks, for the caller to [`absorb`].
+#[inline(always)]
+pub(super) fn start_murmur3_leaving(key: &[u8], most: usize) -> (Unfinished, &[Block]) {
     let (blocks, rest) = key.as_chunks();
+    let (now, later) = blocks.split_at(blocks.len().saturating_sub(most));
     let mut state = [0; 2];
-    for &block in blocks {
-        state = take_block(state, scramble(halves(u128::from_le_bytes(block))));
+    for &block in now {
+        state = absorb(state, words(block));
     }
     let [k1, k2] = halves(match key.last_chunk() {
         Some(&last) => u128::from_le_bytes(last) >> 8 >> (120 - 8 * rest.len()),
         None => short_number(key),
     });
-    [state[0], state[1], k1, k2, key.len() as u64]
+    ([state[0], state[1], k1, k2, key.len() as u64], later)
+}
+
+#[inline(always)]
+pub(super) fn start_murmur3(key: &[u8]) -> Unfinished {
+    start_murmur3_leaving(key, 0).0
 }
 
 #[inline(always)]
@@ -158,6 +183,16 @@ mod tests {
         assert_eq!(verification(|key, seed| murmur32(key, seed).to_le_bytes()), 0x2786_4c1e);
         let long = |key: &[u8], seed: u32| murmur64a(key, seed.into()).to_le_bytes();
         assert_eq!(verification(long), 0x1f0d_3804);
+    }
+
+    #[test]
+    fn a_high_bit_is_seen_anywhere_in_a_key() {
+        for len in 0..140 {
+            assert!(is_ascii(&vec![0x7f; len]));
+            for at in 0..len {
+                assert!(!is_ascii(&Vec::from_iter((0..len).map(|i| u8::from(i == at) << 7))));
+            }
+        }
     }
 
     #[test]

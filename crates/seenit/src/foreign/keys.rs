@@ -69,17 +69,40 @@ impl KeyEncoding {
         key.with_key(|key| self.append(key, bytes))
     }
 
-    /// The key's own bytes, if they stand for it.
+    /// Calls `read` with the bytes that stand for a key. The commonest are not copied to `spare`.
     #[inline(always)]
-    pub(super) fn unchanged(self, key: Key<'_>) -> Option<&[u8]> {
-        match (self, key) {
-            (Self::Raw, Key::Bytes(text)) => Some(text),
-            (Self::Utf8, Key::Bytes(text)) if is_ascii(text) => Some(text),
-            _ => None,
-        }
+    pub(super) fn with_bytes<R>(
+        self,
+        key: &impl AsKey,
+        spare: &mut Vec<u8>,
+        read: impl FnOnce(&[u8]) -> R,
+    ) -> Result<R> {
+        key.with_key(
+            #[inline(always)]
+            |key| {
+                let (mut digits, word);
+                Ok(read(match (self, key) {
+                    (Self::Raw | Self::Utf8, Key::Int(number)) => {
+                        digits = itoa::Buffer::new();
+                        digits.format(number).as_bytes()
+                    }
+                    (Self::I64Le, Key::Int(number)) if i64::try_from(number).is_ok() => {
+                        word = number.to_le_bytes();
+                        &word
+                    }
+                    (Self::Raw, Key::Bytes(text)) => text,
+                    (Self::Utf8, Key::Bytes(text)) if is_ascii(text) => text,
+                    _ => {
+                        spare.clear();
+                        self.append(key, spare)?;
+                        spare
+                    }
+                }))
+            },
+        )
     }
 
-    pub(super) fn append(self, key: Key, bytes: &mut Vec<u8>) -> Result<()> {
+    fn append(self, key: Key, bytes: &mut Vec<u8>) -> Result<()> {
         let long = || number::<i64>(key, "keys must be plain whole numbers from -2^63 to 2^63-1");
         let int = || number::<i32>(key, "keys must be plain whole numbers from -2^31 to 2^31-1");
         let zigzag = |number: i64| (number << 1 ^ number >> 63) as u64;

@@ -1,8 +1,10 @@
 //! Each tool's hashing and sizing.
 
 use std::f64::consts::LN_2;
+use std::ops::Range;
 
 use super::hash::{self, Unfinished};
+use crate::cpu::{Cpu, Level};
 use crate::{Error, Result};
 
 /// More than any rate that an `f64` can hold calls for.
@@ -38,6 +40,11 @@ impl Scheme {
     #[inline]
     pub fn digest(self, key: &[u8]) -> Digest {
         self.finish(self.start(key))
+    }
+
+    #[inline(always)]
+    pub(super) fn uses_murmur3(self) -> bool {
+        matches!(self, Self::Guava | Self::Guava32 | Self::GoBloom)
     }
 
     /// The part of hashing that reads the key.
@@ -219,9 +226,29 @@ impl Shape {
         ones.min(self.bits) as f64 / self.bits as f64
     }
 
+    /// Gives `put` each row with the remainder of its number, in a loop that suits `cpu`.
+    #[inline(always)]
+    pub(super) fn reduce_each(
+        self,
+        cpu: Cpu,
+        rows: Range<usize>,
+        number: impl Fn(usize) -> u64,
+        mut put: impl FnMut(usize, u64),
+    ) {
+        if cpu.level() == Level::Avx512 && self.bits >= LEAST_FLOAT_BITS {
+            for row in rows {
+                put(row, self.reduce_by_floats(number(row)));
+            }
+        } else {
+            for row in rows {
+                put(row, self.reduce(number(row)));
+            }
+        }
+    }
+
     /// `number % bits`. The quotient is at most 1 too low.
     #[inline(always)]
-    pub(super) fn reduce(&self, number: u64) -> u64 {
+    fn reduce(&self, number: u64) -> u64 {
         let quotient = ((u128::from(number) * u128::from(self.reciprocal)) >> 64) as u64;
         let rest = number.wrapping_sub(quotient.wrapping_mul(self.bits));
         rest.min(rest.wrapping_sub(self.bits))
@@ -229,7 +256,7 @@ impl Shape {
 
     /// The same in steps that AVX-512 has, for a filter of [`LEAST_FLOAT_BITS`] or more.
     #[inline(always)]
-    pub(super) fn reduce_by_floats(&self, number: u64) -> u64 {
+    fn reduce_by_floats(&self, number: u64) -> u64 {
         // Adding 2^52 rounds the quotient to an integer, and leaves it in the low bits.
         const ROUNDER: f64 = (1u64 << 52) as f64;
         let quotient = number as f64 * (1.0 / self.bits as f64) + ROUNDER;
@@ -241,7 +268,7 @@ impl Shape {
 
 /// From here on a quotient is under 2^49, so four roundings of 2^-53 each move it by under 1/2,
 /// and the nearest integer is the true quotient or the one above.
-pub(super) const LEAST_FLOAT_BITS: u64 = 1 << 15;
+const LEAST_FLOAT_BITS: u64 = 1 << 15;
 
 #[cfg(test)]
 mod tests {

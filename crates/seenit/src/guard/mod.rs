@@ -8,6 +8,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 pub use rebuild::Rebuild;
+use rebuild::{TURN, add_all};
 
 use crate::shared::{read, write};
 use crate::{AsKey, Bloom, Error, Result, Seen};
@@ -73,13 +74,17 @@ impl<S: Seen> Guard<S> {
 
     /// [`add`](Self::add) on each key.
     pub fn add_many<K: AsKey>(&self, keys: &[K]) -> Result<()> {
-        let mut new = vec![false; keys.len()];
-        let mut state = write(&self.state);
-        if let Some(rebuild) = &mut state.rebuild {
-            // A refusal fails the rebuild, and is reported to whoever runs that.
-            let _ = rebuild.add(keys);
-        }
-        Ok(state.live.try_insert_many(keys, &mut new).inspect_err(|_| state.bypassed = true)?)
+        // Short turns with the lock keep look-ups flowing. After a refusal, a rebuild still needs
+        // the rest of the keys.
+        let turns = keys.chunks(TURN).map(|keys| {
+            let mut state = write(&self.state);
+            if let Some(rebuild) = &mut state.rebuild {
+                // A refusal fails the rebuild, and is reported to whoever runs that.
+                let _ = rebuild.add(keys);
+            }
+            add_all(&mut state.live, keys).inspect_err(|_| state.bypassed = true)
+        });
+        turns.fold(Ok(()), Result::and)
     }
 
     /// Whether the key may exist. This is the check that [`get`](Self::get) starts with, and it
@@ -176,8 +181,7 @@ pub struct Rebuilding<'a, S> {
 impl<S: Seen> Rebuilding<'_, S> {
     /// Adds true keys. After an error the rebuild can only be abandoned.
     pub fn fill<K: AsKey>(&mut self, keys: &[K]) -> Result<()> {
-        // Short turns with the lock keep look-ups flowing.
-        keys.chunks(1024).try_for_each(|keys| {
+        keys.chunks(TURN).try_for_each(|keys| {
             write(&self.guard.state).rebuild.as_mut().expect("only this handle ends it").add(keys)
         })
     }

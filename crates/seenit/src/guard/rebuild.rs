@@ -35,12 +35,8 @@ impl<S: Seen> Rebuild<S> {
     /// Adds keys. If one is refused the replacement would lack it, so the rebuild has failed:
     /// its memory is freed, and this and [`finish`](Self::finish) return that error from then on.
     pub fn add<K: AsKey>(&mut self, keys: &[K]) -> Result<()> {
-        const BLOCK: usize = 1024;
         let fresh = self.fresh.as_mut().map_err(|cause| cause.clone())?;
-        let mut blocks = keys.chunks(BLOCK);
-        let added = blocks
-            .try_for_each(|keys| fresh.try_insert_many(keys, &mut [false; BLOCK][..keys.len()]));
-        added.map_err(Error::from).inspect_err(|cause| self.fresh = Err(cause.clone()))
+        add_all(fresh, keys).inspect_err(|cause| self.fresh = Err(cause.clone()))
     }
 
     /// The replacement so far, or why the rebuild failed.
@@ -52,4 +48,16 @@ impl<S: Seen> Rebuild<S> {
     pub fn finish(self) -> Result<S> {
         self.fresh
     }
+}
+
+/// The most keys that are added under one turn with a guard's lock.
+pub(super) const TURN: usize = 2048;
+
+/// Inserts keys whose verdicts nobody needs.
+pub(super) fn add_all<K: AsKey>(set: &mut impl Seen, keys: &[K]) -> Result<()> {
+    if let [key] = keys {
+        return set.try_insert(key).map(drop);
+    }
+    let new = &mut [false; TURN];
+    Ok(keys.chunks(TURN).try_for_each(|keys| set.try_insert_many(keys, &mut new[..keys.len()]))?)
 }

@@ -1,12 +1,9 @@
 //! The filter that threads share.
 
-use std::io::{self, Read, Write};
-
 use super::{BLOCK, Locked, MOST_PARTS, Refusals, Refused};
-use crate::encoding::{self, Allowance, Fields, Kind, NO_SUCH_PART, Part, Parts, require};
 use crate::filter::batch::check_lengths;
 use crate::filter::hash::{Hasher, reduce};
-use crate::{AsKey, Bloom, Cuckoo, Encode, Error, Filter, FilterSpec, Memory, Result};
+use crate::{AsKey, Bloom, Cuckoo, Error, Filter, FilterSpec, Memory, Result};
 
 /// A fixed filter's parts need slack for getting more than their share. With this many keys in
 /// each, that is under 5%.
@@ -27,7 +24,7 @@ const FEWEST_KEYS_IN_A_PART: u64 = 1 << 14;
 /// ```
 #[derive(Debug)]
 pub struct SharedFilter<F = Bloom> {
-    parts: Locked<F>,
+    pub(super) parts: Locked<F>,
     router: Hasher,
     spec: FilterSpec,
 }
@@ -63,7 +60,7 @@ impl<F: Filter> SharedFilter<F> {
         ))
     }
 
-    fn from_parts(spec: FilterSpec, parts: Locked<F>) -> Self {
+    pub(super) fn from_parts(spec: FilterSpec, parts: Locked<F>) -> Self {
         // Another seed, so that the choice of part says nothing of the place within it.
         Self { parts, router: Hasher::new(!spec.seed), spec }
     }
@@ -169,39 +166,6 @@ impl<F: Filter> SharedFilter<F> {
     pub fn clear(&self) {
         self.parts.clear();
     }
-
-    /// Writes the filter, which may be in use. The copy has every key added before the call.
-    pub fn write_to(&self, mut writer: impl Write) -> io::Result<()> {
-        Head { spec: self.spec, parts: self.parts.0.len() as u64 }.write_to(&mut writer)?;
-        self.parts.each().try_for_each(|part| part.write_to(&mut writer))
-    }
-
-    /// What [`write_to`](Self::write_to) writes.
-    pub fn to_bytes(&self) -> Vec<u8> {
-        let mut bytes = Vec::new();
-        self.write_to(&mut bytes).expect("writing to a vector can't fail");
-        bytes
-    }
-
-    /// Reads a filter from a stream of at most `len` bytes, as [`Encode::read_from`] does.
-    pub fn read_from(reader: impl Read, len: u64, memory: &Memory) -> io::Result<Self> {
-        let mut reader = reader.take(len);
-        let Head { spec, parts } = Head::read_from(&mut reader, len, memory)?;
-        let parts = (0..parts).map(|_| {
-            let left = reader.limit();
-            F::read_from(&mut reader, left, memory)
-        });
-        Ok(Self::from_parts(spec, parts.collect::<io::Result<_>>()?))
-    }
-
-    /// Decodes what [`to_bytes`](Self::to_bytes) gave.
-    pub fn from_bytes(mut bytes: &[u8]) -> Result<Self> {
-        let len = bytes.len() as u64;
-        let filter = Self::read_from(&mut bytes, len, &Memory::default());
-        let filter = filter
-            .map_err(|error| error.downcast::<Error>().expect("reading a slice can't fail"))?;
-        require(bytes.is_empty()).map(|()| filter)
-    }
 }
 
 impl SharedFilter<Bloom> {
@@ -271,34 +235,4 @@ impl<'a, K> Deal<'a, K> {
 
 fn scatter(answers: &[bool], rows: &[u16], by_row: &mut [bool]) {
     rows.iter().zip(answers).for_each(|(&row, &answer)| by_row[usize::from(row)] = answer);
-}
-
-/// The first encoding of a stored filter. Each part's own follows.
-struct Head {
-    spec: FilterSpec,
-    parts: u64,
-}
-
-impl Parts for Head {
-    const KIND: Kind = Kind::SHARED_FILTER;
-    type Partial = Head;
-
-    fn write_part(&self, _: u64, out: &mut Vec<u8>) -> Result<Option<u64>> {
-        self.spec.write(out);
-        encoding::put(out, [self.parts]);
-        Ok(None)
-    }
-
-    fn read_head(head: &mut Fields<'_>, _: &mut Allowance) -> Result<Head> {
-        let (spec, [parts]) = (FilterSpec::read(head)?, head.words()?);
-        require((1..=MOST_PARTS as u64).contains(&parts)).map(|()| Head { spec, parts })
-    }
-
-    fn read_part(_: &mut Head, _: Part<'_>, _: &mut Allowance) -> Result<()> {
-        Err(NO_SUCH_PART)
-    }
-
-    fn finish(head: Head) -> Result<Head> {
-        Ok(head)
-    }
 }

@@ -3,6 +3,7 @@
 //! Each key belongs to one of several parts, and each part has a lock. So of several threads adding
 //! the same new key exactly one is told that it was new, and a batch takes each lock just once.
 
+mod encode;
 mod filter;
 mod set;
 

@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 use std::fmt;
 
 use crate::cpu::Cpu;
-use crate::filter::batch::overlap;
+use crate::filter::batch::{ByHash, Pass};
 use crate::filter::hash::Hasher;
 use crate::memory::Buffer;
 use crate::{AsKey, Error, Key, Memory, Result, Stopped};
@@ -117,21 +117,16 @@ impl TopK {
         keys: &[K],
         mut expelled: impl FnMut(usize, Key<'_>),
     ) -> Result<(), Stopped> {
-        let mut refusal = None;
+        let (hasher, mut refusal) = (self.hasher, None);
         let done = Cpu::best().run(
             #[inline(always)]
             |cpu| {
-                overlap(
+                let mut pass = ByHash::new(
                     self,
-                    (keys, &mut vec![(); keys.len()]),
                     #[inline(always)]
-                    |top, key| {
-                        let hash = top.hasher.hash(key);
-                        top.sketch.prefetch(hash);
-                        hash
-                    },
+                    |top, hash| top.sketch.prefetch(hash),
                     #[inline(always)]
-                    |top, index, (), hash| {
+                    |top, index, hash| {
                         match top.add_hash(cpu, &keys[index], hash, 1) {
                             Ok(None) => {}
                             Ok(Some(entry)) => expelled(index, Key::new(top.list.text(&entry))),
@@ -139,6 +134,11 @@ impl TopK {
                         }
                         refusal.is_none()
                     },
+                );
+                pass.run(
+                    keys,
+                    #[inline(always)]
+                    |key| hasher.hash(key),
                 )
             },
         );

@@ -162,6 +162,16 @@ impl Sketch {
         }
         // The wait is geometric, so one draw stands for all the tries.
         let uniform = ((self.draw() >> 11) + 1) as f64 / (1u64 << 53) as f64;
+        // Most draws are clearly a fall at once, or none within `times`, and need no logarithms.
+        if let Some(&threshold) = self.thresholds.get(count as usize) {
+            const MARGIN: f64 = 1e-6;
+            let chance = f64::from(threshold) / f64::from(u32::MAX);
+            if uniform > 1.0 - chance + MARGIN {
+                return (1, 1);
+            } else if uniform < 1.0 - times as f64 * (chance + MARGIN) {
+                return (times + 1, 1);
+            }
+        }
         let failures = libm::log(uniform) / libm::log1p(-libm::pow(self.decay, count as f64));
         ((failures as u64).saturating_add(1), 1)
     }

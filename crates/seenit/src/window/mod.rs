@@ -91,7 +91,15 @@ impl<S: Seen> Window<S> {
 
     /// Moves the clock on, and gives back the memory of forgotten keys. Inserts do this too.
     pub fn advance(&mut self, now: Duration) {
-        self.latest = self.slice_at(now);
+        let slice = self.slice_at(now);
+        if slice > self.latest {
+            self.move_to(slice);
+        }
+    }
+
+    #[cold]
+    fn move_to(&mut self, slice: u64) {
+        self.latest = slice;
         let expired = self.generations.partition_point(|old| !old.is_live(self.latest));
         // One generation stays, as the pattern for the next.
         self.generations.drain(..expired.min(self.generations.len() - 1));

@@ -28,6 +28,16 @@ fn growth_multiplies_the_capacity() {
 }
 
 #[test]
+fn a_fast_start_grows_eightfold_twice_and_then_doubles() {
+    let spec = FilterSpec { growth: FilterSpec::FAST_START, ..FilterSpec::fixed(1, 1e-9) };
+    for (keys, capacity) in [(2, 9), (10, 73), (74, 201), (202, 457)] {
+        let filter = Bloom::from_bytes(&holding(spec, 0..keys).to_bytes()).unwrap();
+        assert_eq!((filter.capacity(), filter.spec()), (capacity, spec));
+        assert_eq!(Bloom::bytes_for(spec, keys), Ok(filter.memory_bytes() as u64));
+    }
+}
+
+#[test]
 fn a_union_equals_one_filter_given_all_the_keys() {
     for spec in [
         FilterSpec::fixed(10_000, 0.01),

@@ -59,6 +59,17 @@ fn a_fixed_filter_takes_its_capacity_and_a_refusal_changes_nothing() {
 }
 
 #[test]
+fn batches_fill_a_large_table_as_single_keys_do() {
+    for rate in [1e-2, 1e-6] {
+        let (keys, mut batched) = (Vec::from_iter(0..800_000), Cuckoo::new(800_000, rate).unwrap());
+        let mut single = batched.clone();
+        batched.add_many(&keys).unwrap();
+        keys.iter().for_each(|key| single.add(key).unwrap());
+        assert!(batched.to_bytes() == single.to_bytes());
+    }
+}
+
+#[test]
 fn a_steady_turnover_of_keys_stops_the_growth() {
     let mut filter = Cuckoo::growing(0.01).unwrap();
     for key in 0..300_000 {

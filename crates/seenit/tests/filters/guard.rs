@@ -86,6 +86,15 @@ fn an_abandoned_or_overfilled_rebuild_changes_nothing() {
 }
 
 #[test]
+fn a_rebuild_gets_all_of_a_batch_that_the_live_filter_refuses() {
+    let (guard, keys) = (Guard::new(Bloom::new(2, 1e-9).unwrap()), Vec::from_iter(0..10_000));
+    let rebuild = guard.rebuild(Bloom::growing(1e-9).unwrap()).unwrap();
+    assert_eq!(guard.add_many(&keys), Err(Error::Full { capacity: 2 }));
+    rebuild.finish().unwrap();
+    assert!(keys.iter().all(|key| guard.admits(key)) && !guard.admits(10_000));
+}
+
+#[test]
 fn a_full_filter_lets_everything_through_until_it_is_rebuilt() {
     let guard = Guard::new(Bloom::new(2, 1e-9).unwrap());
     assert_eq!(guard.add_many(&[1, 2, 3]), Err(Error::Full { capacity: 2 }));

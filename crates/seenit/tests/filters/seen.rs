@@ -7,7 +7,7 @@ use seenit::{Bloom, Cuckoo, Error, FilterSpec, IntSet, KeySet, Memory, Seen};
 pub fn a_batch_equals_a_loop<S: Seen>(mut batched: S) {
     let mut looped = batched.empty_like().unwrap();
     let mut random = crate::random(1);
-    for len in [0, 1, 2, 31, 32, 33, 255, 256, 257, 700, 3000, 3000] {
+    for len in [0, 1, 3, 4, 63, 64, 65, 128, 129, 700, 1024, 1025, 3000, 3000] {
         let keys: Vec<u64> = (0..len).map(|_| random.random_range(0..5000)).collect();
         let mut answers = vec![false; len];
         batched.may_contain_many(&keys, &mut answers);
@@ -33,11 +33,17 @@ pub fn a_batch_equals_a_loop<S: Seen>(mut batched: S) {
 fn a_batch_means_the_same_as_a_loop() {
     let memory = Memory::default();
     for rate in [0.2, 1e-2, 1e-4, 1e-7] {
-        for (capacity, growth) in [(10_000, 0), (900, 0), (1, 2), (100, 1), (7, 5)] {
+        for (capacity, growth) in
+            [(10_000, 0), (900, 0), (1, 2), (100, 1), (7, 5), (2, FilterSpec::FAST_START)]
+        {
             let spec = FilterSpec { growth, ..FilterSpec::fixed(capacity, rate) };
             a_batch_equals_a_loop(Bloom::from_spec(spec, &memory).unwrap());
             a_batch_equals_a_loop(Cuckoo::from_spec(spec, &memory).unwrap());
         }
+    }
+    // Every width of a cuckoo filter's fingerprints.
+    for bits in 8..=32 {
+        a_batch_equals_a_loop(Cuckoo::new(4000, 7.0 / 2f64.powi(bits)).unwrap());
     }
     a_batch_equals_a_loop(IntSet::new());
     a_batch_equals_a_loop(KeySet::new());

@@ -87,7 +87,7 @@ fn batches_set_the_bits_that_single_keys_do_in_large_filters() {
     use Scheme::*;
     let rng = &mut SmallRng::seed_from_u64(9);
     let keys: Vec<Vec<u8>> =
-        (0..5000).map(|_| (0..rng.random_range(0..50)).map(|_| rng.random()).collect()).collect();
+        (0..5000).map(|_| (0..rng.random_range(0..200)).map(|_| rng.random()).collect()).collect();
     for scheme in [Guava, Guava32, GoBloom, Redisson, RedisBloom, RedisBloom32] {
         for (bits, hashes) in [(1 << 15, 1), (64 * 1001, 9), (64 * 300_007, 3)] {
             let shape = Shape::new(scheme, bits, hashes).unwrap();

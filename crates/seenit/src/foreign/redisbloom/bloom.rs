@@ -1,9 +1,8 @@
 //! RedisBloom's Bloom filter: a chain of classic ones, each larger and stricter than the last.
 
-use crate::cpu::{Cpu, Level};
+use crate::cpu::Cpu;
 use crate::filter::batch::check_lengths;
 use crate::foreign::classic::{has_bit, prefetch_bit};
-use crate::foreign::scheme::LEAST_FLOAT_BITS;
 use crate::foreign::{ClassicBloom, Digest, KeyEncoding, Scheme, Shape};
 use crate::{AsKey, Error, FilterSpec, Memory, Result, Seen, Stopped, union_rate};
 
@@ -99,16 +98,10 @@ impl Layer {
                 |cpu| {
                     // Whole vectors, though the last few may be stale.
                     let keys = 0..count_now.next_multiple_of(8).min(GROUP);
-                    let by_floats =
-                        cpu.level() == Level::Avx512 && shape.bits() >= LEAST_FLOAT_BITS;
                     for (indexes, ahead) in indexes.iter_mut().zip([0, has_second.wrapping_neg()]) {
                         let probe = |at: usize| probes[at].wrapping_add(steps[at] & ahead);
-                        if by_floats {
-                            keys.clone()
-                                .for_each(|at| indexes[at] = shape.reduce_by_floats(probe(at)));
-                        } else {
-                            keys.clone().for_each(|at| indexes[at] = shape.reduce(probe(at)));
-                        }
+                        shape
+                            .reduce_each(cpu, keys.clone(), probe, |at, index| indexes[at] = index);
                     }
                 },
             );
@@ -215,23 +208,23 @@ impl BloomChain {
 
     /// Adds every key of `other`, which must have been reserved alike.
     ///
-    /// Fails if either has grown, or if the result is over its capacity. In the last case the bits
-    /// have been merged all the same. Afterwards [`len`](Seen::len) is an estimate.
+    /// Fails, changing nothing, if either has grown or the result would be over its capacity.
+    /// Afterwards [`len`](Seen::len) is an estimate.
     pub fn union_with(&mut self, other: &Self) -> Result<()> {
         let ([ours], [theirs]) = (&mut self.layers[..], &other.layers[..]) else {
             return Err(Error::Incompatible("one has grown; make both with enough capacity"));
         };
-        ours.filter.union_with(&theirs.filter)?;
-        let lens = [ours.record.len, theirs.record.len];
-        let bounds = (lens[0].max(lens[1]), lens[0].saturating_add(lens[1]));
-        ours.record.len = ours.filter.estimated_len().clamp(bounds.0, bounds.1);
-        match ours.record.len > ours.record.capacity {
-            true => Err(Error::PastRate {
-                would_be: ours.filter.current_rate(),
+        let (shape, ones) = (ours.filter.shape(), ours.filter.ones_of_union(&theirs.filter)?);
+        let [a, b] = [ours.record.len, theirs.record.len];
+        let len = shape.estimated_len(ones).clamp(a.max(b), a.saturating_add(b));
+        if len > ours.record.capacity {
+            return Err(Error::PastRate {
+                would_be: shape.rate_at(ones),
                 allowed: ours.record.rate,
-            }),
-            false => Ok(()),
+            });
         }
+        ours.record.len = len;
+        ours.filter.union_with(&theirs.filter)
     }
 
     /// A copy in the same memory.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::filter::batch::{check_lengths, overlap};
+use crate::filter::batch::{ByHash, Pass, check_lengths};
 use crate::foreign::hash::murmur64a;
 use crate::memory::Buffer;
 use crate::{AsKey, Error, Memory, Result, Stopped, cpu};
@@ -57,10 +57,19 @@ struct Probe {
     fingerprint: u8,
 }
 
+#[inline(always)]
+fn hash(key: &impl AsKey) -> u64 {
+    key.with_key(|key| key.with_text(|text| murmur64a(text, 0)))
+}
+
 impl Probe {
     #[inline(always)]
     fn of(key: &impl AsKey) -> Self {
-        let hash = key.with_key(|key| key.with_text(|text| murmur64a(text, 0)));
+        Self::new(hash(key))
+    }
+
+    #[inline(always)]
+    fn new(hash: u64) -> Self {
         Self { hash, fingerprint: (hash % 255) as u8 + 1 }
     }
 
@@ -249,32 +258,31 @@ impl CuckooChain {
         write: impl Fn(&mut Self, Probe) -> Result<A>,
     ) -> Result<(), Stopped> {
         let mut refusal = None;
-        let done = overlap(
+        let done = ByHash::new(
             self,
-            (keys, answers),
-            |filter, key| filter.prefetch(key, layers),
-            |filter, _, answer, probe| {
-                match write(filter, probe) {
-                    Ok(verdict) => *answer = verdict,
+            |filter, hash| filter.prefetch(hash, layers),
+            |filter, row, hash| {
+                match write(filter, Probe::new(hash)) {
+                    Ok(verdict) => answers[row] = verdict,
                     Err(cause) => refusal = Some(cause),
                 }
                 refusal.is_none()
             },
-        );
+        )
+        .run(keys, hash);
         refusal.map_or(Ok(()), |cause| Err(Stopped { done, cause }))
     }
 
-    /// Hashes a key, and starts to load its buckets in the newest `layers`.
+    /// Starts to load a hash's buckets in the newest `layers`.
     #[inline(always)]
-    fn prefetch(&self, key: &impl AsKey, layers: usize) -> Probe {
-        let probe = Probe::of(key);
+    fn prefetch(&self, hash: u64, layers: usize) {
+        let probe = Probe::new(hash);
         let newest = self.layers.iter().rev().take(layers);
         for layer in newest.take_while(|layer| layer.slots.len() >= PREFETCHED_BYTES) {
             for start in layer.starts(probe) {
                 cpu::prefetch(layer.slots.as_ptr().wrapping_add(start));
             }
         }
-        probe
     }
 
     #[inline(always)]
@@ -298,15 +306,15 @@ impl CuckooChain {
     /// If the slices differ in length.
     pub fn may_contain_many<K: AsKey>(&self, keys: &[K], found: &mut [bool]) {
         check_lengths(keys, found);
-        overlap(
-            &mut &*self,
-            (keys, found),
-            |filter, key| filter.prefetch(key, usize::MAX),
-            |filter, _, found, probe| {
-                *found = filter.contains(probe);
+        ByHash::new(
+            self,
+            |filter, hash| filter.prefetch(hash, usize::MAX),
+            |filter, row, hash| {
+                found[row] = filter.contains(Probe::new(hash));
                 true
             },
-        );
+        )
+        .run(keys, hash);
     }
 
     /// The slots that match the key. A bucket that is both of the key's counts twice.
