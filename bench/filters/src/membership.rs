@@ -3,7 +3,7 @@
 use std::hash::{BuildHasher, Hash, Hasher};
 
 use foldhash::fast::{FixedState, FoldHasher};
-use seenit::{AsKey, Bloom, Cuckoo, Seen};
+use seenit::{AsKey, Bloom, Cuckoo, FilterSpec, Memory, Seen};
 
 use crate::Case;
 use crate::race::{Race, Racer, contender};
@@ -57,6 +57,13 @@ fn touched<S: Seen>(filter: seenit::Result<S>) -> S {
     filter
 }
 
+pub fn fastbloom(capacity: u64, rate: f64) -> fastbloom::BloomFilter<FixedState> {
+    let builder = fastbloom::BloomFilter::with_false_pos(rate).hasher(FixedState::default());
+    let mut filter = builder.expected_items(capacity as usize);
+    filter.clear();
+    filter
+}
+
 impl Racer for fastbloom::BloomFilter<FixedState> {
     fn insert<K: Hash>(&mut self, keys: &[K], new: &mut [bool]) {
         each(keys, new, |key| !self.insert(key));
@@ -104,13 +111,7 @@ pub fn bloom(case: Case) -> Race {
     let contenders = vec![
         contender(BATCHED, |case| Batched(touched(Bloom::new(case.keys, case.rate)))),
         contender(SINGLY, |case| Singly(touched(Bloom::new(case.keys, case.rate)))),
-        contender("fastbloom", |case| {
-            let builder =
-                fastbloom::BloomFilter::with_false_pos(case.rate).hasher(FixedState::default());
-            let mut filter = builder.expected_items(case.keys as usize);
-            filter.clear();
-            filter
-        }),
+        contender("fastbloom", |case| fastbloom(case.keys, case.rate)),
         contender("sbbf-rs", move |_| {
             let mut filter = sbbf_rs_safe::Filter::new(1, sbbf_bits);
             filter.reset();
@@ -128,6 +129,13 @@ pub fn bloom(case: Case) -> Race {
 pub fn growing(_: Case) -> Race {
     let contenders = vec![
         contender("Bloom, batch", |case| Batched(Bloom::growing(case.rate).unwrap())),
+        contender("Bloom, fast start", |case| {
+            let spec = FilterSpec {
+                growth: FilterSpec::FAST_START,
+                ..FilterSpec::fixed(1 << 18, case.rate)
+            };
+            Batched(Bloom::from_spec(spec, &Memory::default()).unwrap())
+        }),
         contender("cuckoo, batch", |case| Adding(Cuckoo::growing(case.rate).unwrap())),
     ];
     Race { contenders, targets: Vec::new() }
@@ -151,7 +159,15 @@ impl Racer for Adding {
     }
 }
 
-impl Racer for qfilter::Filter<Box<[u8]>, FixedState> {
+pub type Quotient = qfilter::Filter<Box<[u8]>, FixedState>;
+
+pub fn qfilter(capacity: u64, rate: f64) -> Quotient {
+    let mut filter = Quotient::new_with_hasher(capacity, rate, FixedState::default()).unwrap();
+    filter.clear();
+    filter
+}
+
+impl Racer for Quotient {
     fn insert<K: Hash>(&mut self, keys: &[K], new: &mut [bool]) {
         each(keys, new, |key| self.insert_duplicated(key).is_ok());
     }
@@ -219,13 +235,7 @@ impl Racer for cuckoofilter::CuckooFilter<Fold> {
 pub fn cuckoo(case: Case) -> Race {
     let mut contenders = vec![
         contender(BATCHED, |case| Adding(touched(Cuckoo::new(case.keys, case.rate)))),
-        contender("qfilter", |case| {
-            let filter =
-                qfilter::Filter::new_with_hasher(case.keys, case.rate, FixedState::default());
-            let mut filter = filter.unwrap();
-            filter.clear();
-            filter
-        }),
+        contender("qfilter", |case| qfilter(case.keys, case.rate)),
     ];
     // Its fingerprints have 8 bits, so it reaches a lower rate only by staying emptier.
     let slots = case.keys as f64 * (8.0 / 255.0 / case.rate).max(1.1);

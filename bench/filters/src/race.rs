@@ -1,9 +1,11 @@
 //! Fills and queries each contender in turn, checks its answers, and prints the table.
 
 use std::hash::Hash;
+use std::hint::select_unpredictable;
 use std::time::{Duration, Instant};
 
 use seenit::AsKey;
+use seenit_bench::warm_memory;
 
 use crate::keys::{BATCH, Job, batches, scramble};
 use crate::{Case, Options};
@@ -79,8 +81,8 @@ fn score<R: Racer>(mut racer: R, Case { keys, family, .. }: Case) -> Score {
     assert!(new >= keys / 10 * 9, "too many new keys were called seen");
 
     // Half of the queries, in no pattern, are for keys that were added.
-    let query =
-        |n| if scramble(n).is_multiple_of(2) { (scramble(n) >> 1) % keys } else { keys + n };
+    let member = |n| ((u128::from(scramble(n)) * u128::from(keys)) >> 64) as u64;
+    let query = |n| select_unpredictable(scramble(n).is_multiple_of(2), member(n), keys + n);
     let (mut absent, mut wrong) = (0u64, 0);
     for batch in batches(0..QUERIES, R::STRIDE) {
         let numbers: Vec<u64> = batch.map(query).collect();
@@ -120,9 +122,13 @@ pub fn run(title: &str, options: &Options, race: impl Fn(Case) -> Race) {
         contenders.retain(|contender| !options.leaves_out(contender.name));
         // A large filter's one filling is already an average over seconds.
         let rounds = if case.keys > 20_000_000 { 1 } else { 3 };
-        let rounds: Vec<Vec<Score>> = (0..rounds)
-            .map(|_| contenders.iter().map(|contender| (contender.run)(case)).collect())
-            .collect();
+        let run = |contender: &Contender| {
+            // A growing filter touches its memory while it is timed.
+            warm_memory(5 * case.keys as usize).expect("the filters need nearly as much");
+            (contender.run)(case)
+        };
+        let rounds: Vec<Vec<Score>> =
+            (0..rounds).map(|_| contenders.iter().map(run).collect()).collect();
         let times =
             |at: usize| [0, 1].map(|step| median(rounds.iter().map(|round| round[at].times[step])));
 

@@ -13,10 +13,13 @@ use crate::membership::{BATCHED, each};
 use crate::race::{Race, Racer, contender};
 
 /// Long enough that starting the threads costs under 2%.
-const STRIDE: usize = 1 << 21;
+pub const STRIDE: usize = 1 << 21;
 
-/// Gives each of two threads half of the keys, in batches.
-fn in_two<K: Sync>(keys: &[K], answers: &mut [bool], batch: impl Fn(&[K], &mut [bool]) + Sync) {
+/// Gives each of two threads half of the keys, in batches. A single batch is not worth a thread.
+pub fn in_two<K: Sync>(keys: &[K], answers: &mut [bool], batch: impl Fn(&[K], &mut [bool]) + Sync) {
+    if keys.len() <= BATCH {
+        return batch(keys, answers);
+    }
     let (half, batch) = (keys.len().div_ceil(2), &batch);
     thread::scope(|scope| {
         for (keys, answers) in keys.chunks(half).zip(answers.chunks_mut(half)) {

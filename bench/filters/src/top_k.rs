@@ -67,7 +67,6 @@ where
             }
         };
     }
-    let mut contenders: Vec<(&str, &dyn Fn() -> Outcome)> = Vec::new();
     let all: [(&str, &dyn Fn() -> Outcome); 5] = [
         ("seenit, batch", &|| ours(keys, k, true)),
         ("seenit, one by one", &|| ours(keys, k, false)),
@@ -75,7 +74,7 @@ where
         ("heavykeeper, bucketed", peer!(BucketedTopK, 4)),
         ("heavykeeper, cuckoo", peer!(CuckooTopK, 4)),
     ];
-    contenders.extend(all.into_iter().filter(|(name, _)| !options.leaves_out(name)));
+    let contenders = Vec::from_iter(all.into_iter().filter(|(name, _)| !options.leaves_out(name)));
     let rounds: Vec<Vec<Outcome>> =
         (0..3).map(|_| contenders.iter().map(|(_, run)| run()).collect()).collect();
 

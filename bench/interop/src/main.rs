@@ -1,18 +1,33 @@
 //! Races `ClassicBloom` against Guava and Go's bits-and-blooms, each on its own format.
-//!
-//!     seenit-bench-interop PEERS [COUNT [CAPACITY [PREFIX [ROUNDS]]]]
-//!
-//! `PEERS` is the folder that `peers/build` prints, or `-` to time seenit alone. The members are
-//! `PREFIX` and a number below `COUNT`, and the absent keys have the next `COUNT` numbers.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Instant;
 
+use clap::Parser;
 use seenit::foreign::{ClassicBloom, Format, KeyEncoding};
 
 const WORK: [&str; 3] = ["insert", "query, members", "query, absent"];
 const BATCH: usize = 4096;
+
+/// Races the library against Guava and Go's bits-and-blooms, and prints a Markdown table.
+#[derive(Parser)]
+struct Cli {
+    /// The folder that `peers/build` prints, which `bench/run` gives
+    peers: PathBuf,
+    /// How many members there are, and how many absent keys
+    #[arg(long, default_value = "1e7", value_parser = seenit_bench::count)]
+    keys: u64,
+    /// The keys that the filter is sized for [default: the members]
+    #[arg(long, value_parser = seenit_bench::count)]
+    capacity: Option<u64>,
+    /// What stands before each key's number
+    #[arg(long, default_value = "user:")]
+    prefix: String,
+    /// How many runs each median is of
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
+    rounds: u8,
+}
 
 /// One contender's run through each kind of work.
 struct Lap {
@@ -43,7 +58,7 @@ fn our_lap(format: Format, capacity: u64, members: &[String], others: &[String])
     Lap { nanos, trues, checksum: crc32fast::hash(&filter.to_bytes()) }
 }
 
-fn their_lap(program: &Path, arguments: [&str; 3]) -> Lap {
+fn their_lap(program: &Path, arguments: &[String; 3]) -> Lap {
     let output = Command::new(program).arg("race").args(arguments).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     let line = String::from_utf8(output.stdout).unwrap();
@@ -58,34 +73,29 @@ fn their_lap(program: &Path, arguments: [&str; 3]) -> Lap {
 fn median(laps: &[Lap], work: usize) -> f64 {
     let mut nanos: Vec<_> = laps.iter().map(|lap| lap.nanos[work]).collect();
     nanos.sort_by(f64::total_cmp);
-    nanos.get(nanos.len() / 2).copied().unwrap_or(f64::NAN)
+    nanos[nanos.len() / 2]
 }
 
 fn main() {
-    let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let argument = |at: usize, default| arguments.get(at).map_or(default, String::as_str);
-    let peers = arguments.first().expect("give the folder that peers/build prints, or -");
-    let count = argument(1, "10000000");
-    let race @ [_, capacity, prefix] = [count, argument(2, count), argument(3, "user:")];
-    let (count, capacity): (usize, u64) = (count.parse().unwrap(), capacity.parse().unwrap());
+    let Cli { peers, keys: count, capacity, prefix, rounds } = Cli::parse();
+    let capacity = capacity.unwrap_or(count);
+    let race = [count.to_string(), capacity.to_string(), prefix.clone()];
     let keys: Vec<_> = (0..2 * count).map(|i| format!("{prefix}{i}")).collect();
-    let (members, others) = keys.split_at(count);
+    let (members, others) = keys.split_at(count as usize);
 
     println!(
         "| Format | Work | seenit, ns | Its library, ns | Ratio |\n| --- | --- | ---: | ---: | ---: |"
     );
     for format in [Format::Guava(KeyEncoding::Utf8), Format::GoBloom(KeyEncoding::Utf8)] {
         let (mut ours, mut theirs) = (Vec::new(), Vec::new());
-        for _ in 0..argument(4, "3").parse().unwrap() {
+        for _ in 0..rounds {
             let own = our_lap(format, capacity, members, others);
-            if peers != "-" {
-                let other = their_lap(&Path::new(peers).join(format.name()), race);
-                assert_eq!(own.checksum, other.checksum, "the stored filters differ");
-                let agrees =
-                    |work: usize| other.trues[work].is_none_or(|it| own.trues[work] == Some(it));
-                assert!((0..3).all(agrees), "the answers differ");
-                theirs.push(other);
-            }
+            let other = their_lap(&peers.join(format.name()), &race);
+            assert_eq!(own.checksum, other.checksum, "the stored filters differ");
+            let agrees =
+                |work: usize| other.trues[work].is_none_or(|it| own.trues[work] == Some(it));
+            assert!((0..3).all(agrees), "the answers differ");
+            theirs.push(other);
             ours.push(own);
         }
         for (work, name) in WORK.iter().enumerate() {
