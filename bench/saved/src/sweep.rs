@@ -68,7 +68,7 @@ impl Sweep {
                 if self.equal { format!("{kind:?}, all equal") } else { format!("{kind:?}") };
             let distinct = track.output(&format!("seenit count {}", inputs[0]))?.trim().parse()?;
             for &set in &self.sets {
-                let cells = row(track, &inputs, distinct, set)?.join(" | ");
+                let cells = row(track, &inputs, distinct, kind, set)?.join(" | ");
                 println!("| {name} | {lines} | {set:?} | {cells} |");
             }
         }
@@ -81,15 +81,17 @@ fn row(
     track: &Track,
     [all, half]: &[String; 2],
     distinct: u64,
+    kind: Kind,
     set: SetKind,
 ) -> Result<Vec<String>> {
     let clear =
         || ["a", "b", "c"].into_iter().for_each(|name| _ = fs::remove_file(track.path(name)));
     let (flags, bytes) = (set.flags(distinct), track.path(all).metadata()?.len());
-    let mut cells = Vec::new();
+    // A text is in a table, in the journal that sorts it, and in the page cache.
+    let is_text = set.is_exact() && !kind.is_integer();
+    let (room, mut cells) = (3 * bytes + if is_text { 48 * distinct } else { 0 }, Vec::new());
     let mut time = |applies: bool, words: String| -> Result<()> {
-        let room =
-            if words.starts_with("has") || words.starts_with("info") { 0 } else { 2 * bytes };
+        let room = if words.starts_with("has") || words.starts_with("info") { 0 } else { room };
         let usage = applies.then(|| track.time(&format!("seenit {words}"), room)).transpose()?;
         cells.push(usage.map_or("–".into(), |usage| match usage.seconds * 1e3 {
             millis @ ..10.0 => format!("{millis:.1}"),
