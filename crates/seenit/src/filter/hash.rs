@@ -7,6 +7,7 @@ use rapidhash::v3::{DEFAULT_RAPID_SECRETS, RapidSecrets, rapidhash_v3_inline};
 use crate::cpu::Cpu;
 use crate::{AsKey, Key};
 
+const SECRETS: [u64; 7] = DEFAULT_RAPID_SECRETS.secrets;
 const LOW_HALF: u64 = u32::MAX as u64;
 
 /// A seeded 64-bit hash of keys.
@@ -32,6 +33,20 @@ impl Hasher {
         )
     }
 
+    /// [`hash`](Self::hash) for a batch of words, whose lengths can't be predicted. It takes a few
+    /// more steps, which a single key would have to wait for.
+    #[inline(always)]
+    pub(crate) fn hash_word(&self, key: &impl AsKey) -> u64 {
+        key.with_key(
+            #[inline(always)]
+            |key| match key {
+                Key::Int(number) => self.hash(&number),
+                Key::Bytes(text) if (4..=16).contains(&text.len()) => self.rapid_short(text),
+                Key::Bytes(text) => self.hash_text(text),
+            },
+        )
+    }
+
     #[inline(always)]
     pub(crate) fn hash_text(&self, text: &[u8]) -> u64 {
         self.rapid::<true>(text)
@@ -50,7 +65,7 @@ impl Hasher {
         )
     }
 
-    /// rapidhash. Each branch is compiled for its own lengths, which leaves the first with no jump.
+    /// rapidhash. Each branch is compiled for its own lengths.
     #[inline(always)]
     fn rapid<const LAST_ROUND: bool>(self, text: &[u8]) -> u64 {
         match text.len() {
@@ -61,11 +76,22 @@ impl Hasher {
         }
     }
 
+    /// Texts of 4 to 16 bytes, with no branch.
+    #[inline(always)]
+    fn rapid_short(self, text: &[u8]) -> u64 {
+        let half =
+            |at: usize| u64::from(u32::from_le(bytemuck::pod_read_unaligned(&text[at..at + 4])));
+        // Under 8 bytes, both halves of a word are one, and land on each other.
+        let (len, step) = (text.len(), usize::from(text.len() >= 8) * 4);
+        let word = |at: usize| half(at) | half(at + step) << (8 * step);
+        let (first, last) = (word(0) ^ SECRETS[1], word(len - 4 - step) ^ self.seed ^ len as u64);
+        last_round(wide_product(first, last), len)
+    }
+
     /// The lengths of UUIDs and URLs, for which the library's own code is a call that can't be
     /// inlined and costs as much as the hash.
     #[inline(always)]
     fn rapid_medium<const LAST_ROUND: bool>(self, text: &[u8]) -> u64 {
-        const SECRETS: [u64; 7] = DEFAULT_RAPID_SECRETS.secrets;
         let word = |at: usize| u64::from_le(bytemuck::pod_read_unaligned(&text[at..at + 8]));
         let (len, mut state) = (text.len(), self.seed);
         for (block, secret) in [2, 2, 1, 1, 2, 1].into_iter().enumerate() {
@@ -76,7 +102,7 @@ impl Hasher {
         }
         let salt = SECRETS[1] ^ len as u64;
         let (high, low) = wide_product(word(len - 16) ^ salt, word(len - 8) ^ state);
-        if LAST_ROUND { fold(low ^ 0xaaaa_aaaa_aaaa_aaaa, high ^ salt) } else { high ^ low }
+        if LAST_ROUND { last_round((high, low), len) } else { high ^ low }
     }
 
     #[inline(never)]
@@ -89,6 +115,11 @@ impl Hasher {
         let secrets = RapidSecrets { seed: self.seed, ..DEFAULT_RAPID_SECRETS };
         rapidhash_v3_inline::<LAST_ROUND, false, false>(text, &secrets)
     }
+}
+
+#[inline(always)]
+fn last_round((high, low): (u64, u64), len: usize) -> u64 {
+    fold(low ^ 0xaaaa_aaaa_aaaa_aaaa, high ^ SECRETS[1] ^ len as u64)
 }
 
 #[inline(always)]
@@ -180,6 +211,7 @@ mod tests {
             let whole = rapidhash_v3_inline::<true, false, false>(text, &secrets);
             let rough = rapidhash_v3_inline::<false, false, false>(text, &secrets);
             assert_eq!((hasher.rapid::<true>(text), hasher.rapid::<false>(text)), (whole, rough));
+            assert_eq!(hasher.hash_word(&text), whole);
         }
     }
 }

@@ -33,7 +33,9 @@ impl Hashes {
         // Only AVX-512 multiplies whole words.
         let started = if cpu.level() == Level::Avx512 && scheme.uses_murmur3() {
             let (started, blocks) = start_murmur3_leaving(bytes, WAITING_BLOCKS);
-            for ([lows, highs], &block) in self.waiting.iter_mut().zip(blocks) {
+            // With a fixed bound, the loop unrolls to plain copies.
+            for (index, [lows, highs]) in self.waiting.iter_mut().enumerate() {
+                let Some(&block) = blocks.get(index) else { break };
                 [lows[key], highs[key]] = words(block);
             }
             self.most_waiting = self.most_waiting.max(blocks.len());

@@ -5,8 +5,8 @@
 
 use highway::{HighwayHash, HighwayHasher};
 
-/// MurmurHash3 (x64, 128 bits, seed 0) after a key's whole blocks: the state, the bytes left
-/// over as two words, and the key's length.
+/// MurmurHash3 (x64, 128 bits, seed 0) after a key's whole blocks: the state, the key's last 16
+/// bytes or all of a shorter one as two words, and its length.
 pub(super) type Unfinished = [u64; 5];
 
 const C1: u64 = 0x87c3_7b91_1142_53d5;
@@ -89,14 +89,14 @@ pub(super) fn absorb(state: [u64; 2], block: [u64; 2]) -> [u64; 2] {
 /// Leaves out up to `most` of the last whole blocks, for the caller to [`absorb`].
 #[inline(always)]
 pub(super) fn start_murmur3_leaving(key: &[u8], most: usize) -> (Unfinished, &[Block]) {
-    let (blocks, rest) = key.as_chunks();
+    let blocks = key.as_chunks().0;
     let (now, later) = blocks.split_at(blocks.len().saturating_sub(most));
     let mut state = [0; 2];
     for &block in now {
         state = absorb(state, words(block));
     }
     let [k1, k2] = halves(match key.last_chunk() {
-        Some(&last) => u128::from_le_bytes(last) >> 8 >> (120 - 8 * rest.len()),
+        Some(&last) => u128::from_le_bytes(last),
         None => short_number(key),
     });
     ([state[0], state[1], k1, k2, key.len() as u64], later)
@@ -107,16 +107,26 @@ pub(super) fn start_murmur3(key: &[u8]) -> Unfinished {
     start_murmur3_leaving(key, 0).0
 }
 
+/// The bytes after a key's whole blocks, from its last ones. Vectors can't shift 128 bits at once.
+#[inline(always)]
+fn left_over([low, high]: [u64; 2], len: u64) -> [u64; 2] {
+    let shift = if len < 16 { 0 } else { 128 - len % 16 * 8 };
+    let down = |word: u64, shift: u64| if shift < 64 { word >> shift } else { 0 };
+    let up = |word: u64, shift: u64| if shift < 64 { word << shift } else { 0 };
+    let from_high = up(high, 64u64.wrapping_sub(shift)) | down(high, shift.wrapping_sub(64));
+    [down(low, shift) | from_high, down(high, shift)]
+}
+
 #[inline(always)]
 pub(super) fn finish_murmur3([h1, h2, k1, k2, len]: Unfinished) -> [u64; 2] {
-    let [k1, k2] = scramble([k1, k2]);
+    let [k1, k2] = scramble(left_over([k1, k2], len));
     avalanche([h1 ^ k1, h2 ^ k2], len)
 }
 
 /// The hash of the key with a byte 1 appended.
 #[inline(always)]
 pub(super) fn finish_murmur3_with_one([h1, h2, k1, k2, len]: Unfinished) -> [u64; 2] {
-    let one = 1 << (len % 8 * 8);
+    let (one, [k1, k2]) = (1 << (len % 8 * 8), left_over([k1, k2], len));
     let [k1, k2] = scramble(if len % 16 < 8 { [k1 | one, k2] } else { [k1, k2 | one] });
     let as_block = take_block([h1, h2], [k1, k2]);
     avalanche(if len % 16 == 15 { as_block } else { [h1 ^ k1, h2 ^ k2] }, len + 1)

@@ -138,7 +138,7 @@ impl TopK {
                 pass.run(
                     keys,
                     #[inline(always)]
-                    |key| hasher.hash(key),
+                    |key| hasher.hash_word(key),
                 )
             },
         );
