@@ -1,8 +1,7 @@
 //! RedisBloom's Bloom filter: a chain of classic ones, each larger and stricter than the last.
 
-use crate::cpu::Cpu;
+use super::suspects::{GROUP, mark};
 use crate::filter::batch::check_lengths;
-use crate::foreign::classic::{has_bit, prefetch_bit};
 use crate::foreign::{ClassicBloom, Digest, KeyEncoding, Scheme, Shape};
 use crate::{AsKey, Error, FilterSpec, Memory, Result, Seen, Stopped, union_rate};
 
@@ -10,11 +9,6 @@ use crate::{AsKey, Error, FilterSpec, Memory, Result, Seen, Stopped, union_rate}
 const EXACT_SIZES: u32 = 1;
 const WIDE_HASHES: u32 = 4;
 const FIXED: u32 = 8;
-
-/// The keys of a batch whose cache misses overlap.
-const GROUP: usize = 128;
-/// A smaller layer stays in cache, and is not worth a prefetch.
-const PREFETCHED_BYTES: usize = 256 << 10;
 
 /// A Bloom filter in RedisBloom's layout. [`Seen`] has its operations on keys.
 ///
@@ -72,55 +66,6 @@ impl Layer {
         let new = self.filter.insert_digest(key);
         self.record.len += u64::from(new);
         new
-    }
-
-    /// Marks the keys that this layer holds. It skips those that are marked already.
-    ///
-    /// About half the bits are clear, so most keys are out after two, and it asks two at a time.
-    fn mark(&self, keys: &[Digest], found: &mut [bool]) {
-        let (shape, bytes) = (self.filter.shape(), self.filter.as_bytes());
-        // The keys with no clear bit so far: their rows, their next probe, and the step after it.
-        let (mut rows, mut probes, mut steps) = ([0; GROUP], [0; GROUP], [0; GROUP]);
-        let mut count = 0;
-        for (row, (&Digest([probe, step, ..]), &found)) in keys.iter().zip(&*found).enumerate() {
-            let at = count % GROUP;
-            (rows[at], probes[at], steps[at]) = (row as u8, probe, step);
-            count += usize::from(!found);
-        }
-        let mut indexes = [[0; GROUP]; 2];
-        for left in (1..=shape.hashes()).rev().step_by(2) {
-            if count == 0 {
-                return;
-            }
-            let (count_now, has_second) = (count.min(GROUP), u64::from(left > 1));
-            Cpu::best().run(
-                #[inline(always)]
-                |cpu| {
-                    // Whole vectors, though the last few may be stale.
-                    let keys = 0..count_now.next_multiple_of(8).min(GROUP);
-                    for (indexes, ahead) in indexes.iter_mut().zip([0, has_second.wrapping_neg()]) {
-                        let probe = |at: usize| probes[at].wrapping_add(steps[at] & ahead);
-                        shape
-                            .reduce_each(cpu, keys.clone(), probe, |at, index| indexes[at] = index);
-                    }
-                },
-            );
-            if bytes.len() >= PREFETCHED_BYTES {
-                for indexes in &indexes {
-                    indexes[..count_now].iter().for_each(|&index| prefetch_bit(bytes, index));
-                }
-            }
-            count = 0;
-            for at in 0..count_now {
-                // Writing first and counting after leaves no branch to mispredict.
-                let (to, step) = (count % GROUP, steps[at]);
-                (rows[to], probes[to], steps[to]) =
-                    (rows[at], probes[at].wrapping_add(step << 1), step);
-                count +=
-                    usize::from(has_bit(bytes, indexes[0][at]) & has_bit(bytes, indexes[1][at]));
-            }
-        }
-        rows[..count].iter().for_each(|&row| found[usize::from(row)] = true);
     }
 }
 
@@ -196,7 +141,7 @@ impl BloomChain {
             return Ok(());
         }
         let found = &mut [false; GROUP][..keys.len()];
-        older.iter().rev().for_each(|layer| layer.mark(keys, found));
+        mark(older, keys, found);
         for (&key, _) in keys.iter().zip(&*found).filter(|(_, found)| !**found) {
             newest.filter.prefetch(key, usize::MAX);
         }
@@ -295,7 +240,7 @@ impl Seen for BloomChain {
         let digests = &mut [Digest::default(); GROUP];
         for (keys, found) in keys.chunks(GROUP).zip(found.chunks_mut(GROUP)) {
             self.digests(keys, digests);
-            self.layers.iter().rev().for_each(|layer| layer.mark(&digests[..keys.len()], found));
+            mark(&self.layers, &digests[..keys.len()], found);
         }
     }
 

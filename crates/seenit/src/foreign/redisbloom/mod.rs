@@ -9,6 +9,7 @@ mod cuckoo;
 mod dump;
 mod rdb;
 mod stored;
+mod suspects;
 mod top_k;
 
 pub use bloom::BloomChain;
