@@ -110,7 +110,6 @@ impl Seen for AnyBloom {
     }
 }
 
-#[expect(clippy::large_enum_variant, reason = "it is boxed, and ours is the usual one")]
 pub enum AnyCuckoo {
     Own(CuckooFilter),
     Imported(CuckooChain),
