@@ -12,9 +12,9 @@ mod wide;
 use std::hint::cold_path;
 use std::{fmt, iter, mem};
 
+use crate::bits::ones;
 use crate::cpu::{Cpu, Level};
 use crate::filter::hash::Hasher;
-use crate::line::ones;
 use crate::{AsKey, Error, FilterSpec, Memory, Result, collision_rate, union_rate};
 use layer::Layer;
 use layers::{Census, Outline};
@@ -70,8 +70,12 @@ impl Bloom {
     }
 
     /// The bytes of the tables that a filter of this `spec` has once it holds `keys` keys.
+    /// Over 65,536 layers are an error.
     pub fn bytes_for(spec: FilterSpec, keys: u64) -> Result<u64> {
         spec.check()?;
+        if spec.growth == 1 && keys / spec.capacity > 1 << 16 {
+            return Err(Error::BadArgument("a growth of 1 would need over 65,536 layers"));
+        }
         let (mut capacity, mut held, mut bytes) = (spec.capacity, 0u64, 0u64);
         for index in 0.. {
             bytes = bytes.saturating_add(Shape::of_layer(&spec, index, capacity, held)?.bytes());

@@ -88,3 +88,9 @@ fn a_layer_of_any_size_can_be_added_early() {
     assert!((0..20).all(|key| filter.insert(key) == Ok(key >= 10)));
     assert!(filter.grow_by(0).is_err() && Bloom::new(10, 0.1).unwrap().grow_by(3).is_err());
 }
+
+#[test]
+fn sizing_an_endless_chain_of_layers_is_refused_at_once() {
+    let spec = FilterSpec { capacity: 1, growth: 1, ..FilterSpec::growing(0.01) };
+    assert!(Bloom::bytes_for(spec, 100).is_ok() && Bloom::bytes_for(spec, u64::MAX).is_err());
+}
