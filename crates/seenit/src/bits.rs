@@ -1,7 +1,34 @@
-//! Turns the set bits of words into lists of their positions.
+//! Between flags, the bits of words, and lists of positions.
 
-use crate::cpu::{Cpu, bits_of};
-use crate::line::ones;
+use crate::cpu::Cpu;
+
+/// Bit `i` is `flags[i]`.
+#[inline(always)]
+pub fn bits_of(flags: &[bool; 64]) -> u64 {
+    let words = flags.as_chunks::<8>().0.iter().map(|word| u64::from_le_bytes(word.map(u8::from)));
+    // The product gathers the low bits of eight bytes into its top byte.
+    words.rev().fold(0, |bits, word| bits << 8 | word.wrapping_mul(0x0102_0408_1020_4080) >> 56)
+}
+
+/// The same for the first 64 flags, or all if there are fewer.
+#[inline(always)]
+pub(crate) fn bits_of_first(flags: &[bool]) -> u64 {
+    flags.first_chunk().map(bits_of).unwrap_or_else(|| {
+        let mut padded = [false; 64];
+        padded[..flags.len()].copy_from_slice(flags);
+        bits_of(&padded)
+    })
+}
+
+/// The positions of the set bits of `bits`, lowest first.
+#[inline(always)]
+pub(crate) fn ones(mut bits: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lowest = (bits != 0).then(|| bits.trailing_zeros() as usize);
+        bits &= bits.wrapping_sub(1);
+        lowest
+    })
+}
 
 /// Starts `out` with the position of each set bit, counted from `start`. It writes several at a
 /// time, needed or not, which beats a loop whose length can't be foreseen.

@@ -96,14 +96,6 @@ fn detect() -> Level {
     Level::Plain
 }
 
-/// Bit `i` is `flags[i]`.
-#[inline(always)]
-pub fn bits_of(flags: &[bool; 64]) -> u64 {
-    let words = flags.as_chunks::<8>().0.iter().map(|word| u64::from_le_bytes(word.map(u8::from)));
-    // The product gathers the low bits of eight bytes into its top byte.
-    words.rev().fold(0, |bits, word| bits << 8 | word.wrapping_mul(0x0102_0408_1020_4080) >> 56)
-}
-
 /// Starts loading the cache line at `address`, which need not be valid.
 #[inline(always)]
 pub fn prefetch<T>(address: *const T) {

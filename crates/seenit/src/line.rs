@@ -145,16 +145,6 @@ fn bits_where<T>(items: &[T], test: impl Fn(&T) -> bool) -> u32 {
     items.iter().enumerate().fold(0, |bits, (i, item)| bits | u32::from(test(item)) << i)
 }
 
-/// The positions of the set bits of `bits`, lowest first.
-#[inline(always)]
-pub(crate) fn ones(mut bits: u64) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let lowest = (bits != 0).then(|| bits.trailing_zeros() as usize);
-        bits &= bits.wrapping_sub(1);
-        lowest
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use rand::{Rng, SeedableRng, rngs::SmallRng};

@@ -1,7 +1,7 @@
 //! Finds every line end in a chunk, 64 bytes at a time.
 
-use seenit::bits::list_ones;
-use seenit::cpu::{Cpu, bits_of};
+use seenit::bits::{bits_of, list_ones};
+use seenit::cpu::Cpu;
 
 /// Replaces `ends` with the position after each `end` byte. With `lone_cr`, a CR also ends a line
 /// unless CR or LF follows it.

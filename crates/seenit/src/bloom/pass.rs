@@ -7,10 +7,10 @@ use std::ops::Range;
 use super::layer::{MULTIPLIERS, spot_of};
 use super::probe::{Block, Stencil, Target};
 use super::sizing::Shape;
+use crate::bits::{bits_of_first, ones};
 use crate::cpu::{self, Cpu};
 use crate::filter::batch::{Aligned, Column, LAP, Pass, update_flags};
 use crate::filter::hash::{Multiplier, reduce_in};
-use crate::line::ones;
 
 /// One probe of each key of a lap: its block in the probe's segment, and its pattern.
 #[derive(Clone, Copy)]
@@ -213,7 +213,7 @@ impl View<'_, Block> {
             |cpu| {
                 let (view, mut suspects, mut len) = (View { cpu, ..*self }, [0u16; MOST], 0);
                 for (start, flags) in (0..).step_by(LAP).zip(found.chunks(LAP)) {
-                    for row in ones(flag_bits(flags)).map(|key| start + key) {
+                    for row in ones(bits_of_first(flags)).map(|key| start + key) {
                         for probe in 1..view.probes {
                             let block = view.spot(hashes[row], probe).0;
                             cpu::prefetch(view.blocks.as_ptr().wrapping_add(block));
@@ -227,16 +227,6 @@ impl View<'_, Block> {
             },
         );
     }
-}
-
-/// Bit `i` is `flags[i]`, of up to a lap's flags.
-#[inline(always)]
-fn flag_bits(flags: &[bool]) -> u64 {
-    flags.first_chunk().map(cpu::bits_of).unwrap_or_else(|| {
-        let mut padded = [false; LAP];
-        padded[..flags.len()].copy_from_slice(flags);
-        cpu::bits_of(&padded)
-    })
 }
 
 struct Laps<'a, B, A, const PROBES: usize> {

@@ -7,9 +7,9 @@ use super::bucket::Word;
 use super::geometry::Class;
 use super::sizing::SLOTS;
 use super::table::{Present, Table};
+use crate::bits::{bits_of, ones};
 use crate::cpu::{self, Cpu};
 use crate::filter::batch::{Aligned, Column, LAP, Pass, update_flags};
-use crate::line::ones;
 
 /// A smaller table is in the cache, so its searches for a gap need no head start.
 const CACHED_BYTES: usize = 1 << 20;
@@ -97,7 +97,7 @@ impl Spots {
     fn prefetch_moves<W: Word>(&self, table: &Table, len: usize) {
         let (has_gap, packing) = (&mut [true; LAP], table.packing.narrowed::<W>());
         self.search(table, &mut has_gap[..len], |_| 0);
-        for bucket in ones(!cpu::bits_of(has_gap)).map(|key| self.buckets[0][key] as usize) {
+        for bucket in ones(!bits_of(has_gap)).map(|key| self.buckets[0][key] as usize) {
             let fields = packing.read(&table.bytes, bucket);
             for slot in 0..SLOTS as u32 {
                 let partner = table.shape.partner(bucket, packing.field(fields, slot));

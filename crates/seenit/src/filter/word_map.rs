@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::hash::{mix, reduce};
-use crate::line::ones;
+use crate::bits::ones;
 use crate::memory::Buffer;
 use crate::{Memory, Result};
 

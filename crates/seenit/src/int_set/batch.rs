@@ -12,8 +12,8 @@ use super::mixer::Mixer;
 use super::outline::{Form, Place};
 use super::table::Glance;
 use crate::Stopped;
-use crate::cpu::{Cpu, bits_of, prefetch};
-use crate::line::ones;
+use crate::bits::{bits_of, bits_of_first, ones};
+use crate::cpu::{Cpu, prefetch};
 
 /// Keys in a pass: few enough that their lines are still in cache for the unsettled ones.
 const PASS: usize = 2048;
@@ -118,9 +118,7 @@ impl IntSet {
                 #[inline(always)]
                 |cpu| {
                     for (keys, removed) in keys.chunks(64).zip(removed.chunks_mut(64)) {
-                        let mut found = [false; 64];
-                        found[..removed.len()].copy_from_slice(removed);
-                        for at in ones(bits_of(&found)) {
+                        for at in ones(bits_of_first(removed)) {
                             removed[at] = self.remove_with(cpu, keys[at]);
                         }
                     }

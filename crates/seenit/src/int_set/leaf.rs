@@ -4,8 +4,9 @@ use super::bucket::{Broad, Middle, Narrow, Wide};
 use super::mixer::Mixer;
 use super::outline::{Form, Outline, Place};
 use super::table::{self, Glance};
+use crate::bits::ones;
 use crate::cpu::Cpu;
-use crate::line::{Line, ones};
+use crate::line::Line;
 use crate::memory::Buffer;
 use crate::{Memory, Result};
 

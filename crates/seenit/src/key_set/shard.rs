@@ -4,8 +4,9 @@
 //! home line, so a table grows without reading a key. Probing is linear from that line's start.
 
 use super::arena::ADDRESS_BITS;
+use crate::bits::ones;
 use crate::cpu::{Cpu, prefetch};
-use crate::line::{Line, match_high, ones};
+use crate::line::{Line, match_high};
 use crate::memory::Buffer;
 use crate::{Memory, Result};
 

@@ -1,10 +1,10 @@
 //! Asks the layers of a RedisBloom Bloom filter about a group of keys.
 
 use super::bloom::Layer;
+use crate::bits::ones;
 use crate::cpu::Cpu;
 use crate::foreign::classic::prefetch_bit;
 use crate::foreign::{ClassicBloom, Digest};
-use crate::line::ones;
 
 /// The keys of a batch whose cache misses overlap.
 pub(super) const GROUP: usize = 128;
