@@ -41,7 +41,7 @@ impl dyn Set {
             self.confirm(batch, &verdicts)
         })?;
         if has_late {
-            self.settle()?;
+            self.settle()?.finish()?;
             self.confirm_held(u64::MAX)?;
         }
         self.commit(Commit::Last).map(|_| keys)

@@ -58,13 +58,14 @@ impl Options {
     }
 
     /// Whether a round of late verdicts may begin now. Time stands still in one, so it must end
-    /// within a window's current slice. Without temporary files a stream just goes more slowly.
+    /// within a window's current slice. Without room on disk a stream just goes more slowly.
     pub(crate) fn allows_round(&self, settings: &Settings) -> bool {
         const AMPLE: Duration = Duration::from_secs(5);
+        const LEAST_ROOM: u64 = 256 << 20;
         let slice = |later| slice_at(settings.window, (self.clock)() + later);
         self.pace == Pace::Rounds
             && slice(Duration::ZERO) == slice(AMPLE)
-            && self.limits.scratch.volume().is_ok()
+            && self.limits.scratch.room() >= LEAST_ROOM
     }
 
     pub(crate) fn note_untidy(&self, error: &Error) {

@@ -54,8 +54,8 @@ struct Lane {
 }
 
 pub struct Board<'a> {
-    /// How many have joined. A lane left to one that never came would stall a live stream.
-    workers: usize,
+    /// How many there are. A lane left to one that never came would stall a live stream.
+    pub workers: usize,
     /// Each is absent while a worker uses it. The reader also goes once the input has ended.
     reader: Option<Reader<'a>>,
     deliver: Option<Deliver<'a>>,
@@ -97,12 +97,6 @@ impl<'a> Board<'a> {
         }
     }
 
-    /// Gives another worker its number. The first has 0.
-    pub fn join(&mut self) -> usize {
-        self.workers += 1;
-        self.workers - 1
-    }
-
     pub fn is_over(&self) -> bool {
         self.failure.is_some() || self.input_ended && self.window.is_empty()
     }
@@ -113,7 +107,8 @@ impl<'a> Board<'a> {
             .map(|round| round.time_left(self.window.is_empty() && self.reader.is_none()));
         if self.settling {
             return None;
-        } else if round_left == Some(Duration::ZERO) {
+        } else if round_left.is_some_and(|left| left.is_zero() || self.workers == 1) {
+            // A lone worker that waited for input would leave no one to end the round.
             return self.due_step(|_| true).or_else(|| self.end_round_step());
         }
         self.due_step(|best| best == worker)
@@ -208,13 +203,13 @@ impl<'a> Board<'a> {
         *self.stage_of(number) = Stage::Concluded(chunk);
     }
 
-    /// `chunk` is given back if it is to be used again.
-    pub fn was_delivered(&mut self, deliver: Deliver<'a>, chunk: Option<Arc<Chunk>>) {
+    pub fn was_delivered(&mut self, deliver: Deliver<'a>, chunk: Arc<Chunk>) {
+        let reusable = Some(chunk).filter(|chunk| !chunk.records.oversized);
         self.deliver = Some(deliver);
         let owner = self.window.pop_front().map(|flight| flight.owner);
         self.delivered += 1;
-        self.oversized &= chunk.is_some();
-        self.spare.extend(owner.zip(chunk));
+        self.oversized &= reusable.is_some();
+        self.spare.extend(owner.zip(reusable));
     }
 
     pub fn round_was_ended(&mut self, deliver: Deliver<'a>) {

@@ -130,8 +130,9 @@ impl<'a> Delivery<'a> {
         let printed = self.printer.as_mut().map(|printer| printer.print_held(&mut late, stop));
         let stopped_at = printed.transpose()?.flatten();
         if let Some(keeper) = self.keeper {
-            keeper.confirm_held(stopped_at.unwrap_or(u64::MAX))?;
+            keeper.confirm_held(stopped_at.unwrap_or(late.tickets()))?;
         }
+        late.finish()?;
         ensure!(stopped_at.is_none(), "the run was stopped");
         Ok(())
     }

@@ -68,16 +68,19 @@ impl<'a> Printer<'a> {
         Ok(tape.write(records)?)
     }
 
-    /// Prints the held records that turn out to be wanted. If told to stop, it ends with a late
-    /// record and says how many of those it got through.
+    /// Prints the held records that turn out to be wanted. If told to stop, or the set refused a
+    /// key, it ends early and says how many late records it got through.
     pub fn print_held(&mut self, late: &mut Late, stop: &AtomicBool) -> Result<Option<u64>> {
         let Some(held) = self.held.take() else { return Ok(None) };
         let (mut held, mut piece, mut tickets) = (held.rewind()?, Vec::new(), 0);
         while !held.is_at_end() {
             let [a, b, c, d, verdict] = held.read()?;
+            let verdict: Verdict = bytemuck::cast(verdict);
+            if tickets == late.tickets() {
+                return self.output.write(&piece).map(|()| Some(tickets));
+            }
             let (before, len) = (piece.len(), u32::from_le_bytes([a, b, c, d]) as usize);
             held.read_onto(len, &mut piece)?;
-            let verdict: Verdict = bytemuck::cast(verdict);
             let kept = late.redeem(verdict)? == self.wanted;
             piece.truncate(before + len * usize::from(kept));
             tickets += u64::from(verdict.is_late());

@@ -5,6 +5,10 @@
 
 use std::time::{Duration, Instant};
 
+use seenit_store::Scratch;
+
+use super::chunk::Chunk;
+
 /// The longer a round, the more keys share each reading of the set.
 const LONGEST: Duration = Duration::from_secs(1);
 /// A silence of this length ends a round at once.
@@ -14,18 +18,25 @@ const PAUSE: Duration = Duration::from_millis(50);
 pub struct Round {
     began: Instant,
     last_chunk: Instant,
+    /// What its records may yet take on disk.
+    room: u64,
 }
 
 impl Round {
-    /// The round that a chunk has just joined, or begun if it `has_late` verdicts.
-    pub fn after_chunk(round: Option<Round>, has_late: bool) -> Option<Round> {
-        let began = round.map(|round| round.began).or_else(|| has_late.then(Instant::now))?;
-        Some(Round { began, last_chunk: Instant::now() })
+    /// The round that a chunk has just joined, or begun if it has late verdicts.
+    pub fn after_chunk(round: Option<Round>, chunk: &Chunk, scratch: &Scratch) -> Option<Round> {
+        let now = Instant::now();
+        let first = || Round { began: now, last_chunk: now, room: scratch.room() / 2 };
+        let round = round.or_else(|| chunk.has_late.then(first))?;
+        // A record and its key are each written, with a few bytes of their own.
+        let bytes = 2 * chunk.records.len() + 16 * chunk.verdicts.len();
+        Some(Round { last_chunk: now, room: round.room.saturating_sub(bytes as u64), ..round })
     }
 
     /// How much longer it may take more records. It `is_waiting` if no chunk is in flight.
     pub fn time_left(self, is_waiting: bool) -> Duration {
-        let left = LONGEST.saturating_sub(self.began.elapsed());
+        let longest = if self.room > 0 { LONGEST } else { Duration::ZERO };
+        let left = longest.saturating_sub(self.began.elapsed());
         if is_waiting { left.min(PAUSE.saturating_sub(self.last_chunk.elapsed())) } else { left }
     }
 }

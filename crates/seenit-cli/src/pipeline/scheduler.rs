@@ -45,10 +45,15 @@ impl<'a> Job<'a> {
         crew.work(0, |board| board.bytes_read < solo_bytes && board.round.is_none());
         if !crew.lock().is_over() {
             thread::scope(|scope| {
-                for _ in 1..threads.max(2) {
-                    // If the system refuses a thread, the others do its share.
-                    let _ = thread::Builder::new()
-                        .spawn_scoped(scope, || crew.work(crew.update(Board::join), |_| true));
+                let crew = &crew;
+                for worker in 1..threads.max(2) {
+                    crew.lock().workers = worker + 1;
+                    let work = move || crew.work(worker, |_| true);
+                    if thread::Builder::new().spawn_scoped(scope, work).is_err() {
+                        // The others do its share.
+                        crew.update(|board| board.workers = worker);
+                        break;
+                    }
                 }
                 crew.work(0, |_| true);
             });
@@ -115,11 +120,12 @@ impl<'a> Crew<'a> {
             }
             Step::Deliver(deliver, chunk) => {
                 deliver(Some(&chunk))?;
-                let has_late = self.job.in_rounds && chunk.has_late;
-                let reusable = Some(chunk).filter(|chunk| !chunk.records.oversized);
                 self.update(|board| {
-                    board.was_delivered(deliver, reusable);
-                    board.round = Round::after_chunk(board.round, has_late);
+                    if self.job.in_rounds {
+                        let scratch = &self.job.budget.scratch;
+                        board.round = Round::after_chunk(board.round, &chunk, scratch);
+                    }
+                    board.was_delivered(deliver, chunk);
                 });
             }
             Step::EndRound { deliver, is_reading } => {

@@ -311,7 +311,7 @@ impl Ledger for ExactSet {
         let late = Late::judge(piles.clone(), &limits, longest_key, judge)?;
         self.changes.with(|Changes { held, .. }| {
             if let Some(held) = held {
-                held.settled = (piles, late.clone());
+                held.settled = (piles, late.rereadable());
             }
             Ok(())
         })?;

@@ -27,6 +27,7 @@ use seenit::{Hand, Key, KeyBatch};
 use sieve::{Means, Sieve};
 pub(crate) use whole::{dump, restore, unite};
 
+use crate::batches::BATCH_KEYS;
 use crate::checks::{check_range, check_shrinkage};
 use crate::overflow::strain::Strain;
 use crate::parallel::lock;
@@ -120,7 +121,7 @@ impl SavedFilter {
         mut tape: TapeReader,
         mut count: u64,
         mut take: impl FnMut(&[bool]) -> Result<()>,
-    ) -> Result<u64> {
+    ) -> Result<()> {
         let limits = &self.options.limits;
         // The allocator may keep what the batches had, and in a round the caller's buffers go on.
         let bytes = match self.options.pace.may_be_late(&self.settings) {
@@ -128,18 +129,20 @@ impl SavedFilter {
             false => limits.staging_bytes / 8 * 7 + self.lent_bytes.load(Relaxed),
         };
         let usual = sieve.change_means(Means::for_settling(&self.path, bytes, limits));
-        let (mut hashes, mut absent, mut new_keys) = (Vec::new(), Vec::new(), 0);
+        let (mut hashes, mut absent) = (Vec::new(), Vec::new());
         while count > 0 {
-            let keys = count.min(sieve.plan_batch(self.access.adds(), count) as u64) as usize;
+            // A batch that fills a fixed filter is refused whole, so that one must be small.
+            let most = count.min(sieve.sure_room(self.access.adds()).max(BATCH_KEYS as u64));
+            let keys = most.min(sieve.plan_batch(self.access.adds(), most) as u64) as usize;
             hashes.resize(keys, 0);
             hashes.shrink_to_fit();
             tape.read_into(bytemuck::cast_slice_mut(&mut hashes))?;
             count -= keys as u64;
-            new_keys += sieve.apply(&hashes, self.access.adds(), &mut absent)?;
+            sieve.apply(&hashes, self.access.adds(), &mut absent)?;
             take(&absent)?;
         }
         sieve.change_means(usual);
-        Ok(new_keys)
+        Ok(())
     }
 }
 
@@ -187,10 +190,18 @@ impl Ledger for SavedFilter {
         self.strain.clear();
         let (tape, mut copy) = (tape.rewind()?, sieve.fork()?);
         let mut verdicts = self.options.limits.scratch.tape();
-        let write = |absent: &[bool]| verdicts.write(bytemuck::cast_slice(absent));
-        let new_keys = self.apply_tape(&mut copy, tape.clone(), count, write)?;
+        let (mut judged, mut new_keys) = (0, 0);
+        let applied = self.apply_tape(&mut copy, tape.clone(), count, |absent| {
+            judged += absent.len() as u64;
+            new_keys += absent.iter().map(|&is| u64::from(is)).sum::<u64>();
+            verdicts.write(bytemuck::cast_slice(absent))
+        });
+        let refusal = match applied {
+            Err(full @ Error::Unsuited { .. }) => Some((judged, full)),
+            other => other.map(|()| None)?,
+        };
         *settled = self.access.adds().then_some((tape, count, copy));
-        Ok(Late::of_one_pile(verdicts.rewind()?, new_keys))
+        Ok(Late::of_one_pile(verdicts.rewind()?, new_keys, refusal))
     }
 
     fn confirm(&self, _: &KeyBatch, verdicts: &[Verdict]) -> Result<()> {

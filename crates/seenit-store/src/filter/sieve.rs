@@ -153,6 +153,16 @@ impl Sieve {
         self.layers.iter().map(|layer| Layer::page_count(&layer.plan)).sum()
     }
 
+    /// How many more keys are sure not to be refused.
+    pub fn sure_room(&self, adds: bool) -> u64 {
+        let last = &self.layers[self.layers.len() - 1];
+        match adds && !self.spec.grows() {
+            true if last.slice == self.latest => last.room(),
+            true => self.spec.capacity,
+            false => u64::MAX,
+        }
+    }
+
     /// The next layer may have one probe more than any so far.
     fn most_probes(&self) -> usize {
         self.layers.iter().map(|layer| layer.plan.probes()).fold(0, usize::max) + 1

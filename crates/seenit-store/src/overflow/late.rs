@@ -5,7 +5,7 @@ use seenit::KeyBatch;
 use crate::overflow::capped::PILES;
 use crate::overflow::pile::read_keys;
 use crate::parallel::in_parallel_with;
-use crate::{CappedSet, Ledger, Limits, Result, TapeReader, Verdict};
+use crate::{CappedSet, Error, Ledger, Limits, Result, TapeReader, Verdict};
 
 /// A thread that judges a pile holds buffers of this size beside its keys.
 const BUFFER_BYTES: usize = 2 << 20;
@@ -14,14 +14,30 @@ const BUFFER_BYTES: usize = 2 << 20;
 const LEAST_THREAD_BYTES: usize = 6 << 20;
 
 /// The verdicts that had to wait.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Late {
     /// For each pile, a verdict for each of its keys.
     verdicts: Vec<Option<TapeReader>>,
     new_keys: u64,
+    /// If the set took only so many of the keys, their number and why it refused the next.
+    refusal: Option<(u64, Error)>,
 }
 
 impl Late {
+    /// How many tickets may be redeemed and confirmed. Under `u64::MAX`, the set then refused a key.
+    pub fn tickets(&self) -> u64 {
+        self.refusal.as_ref().map_or(u64::MAX, |&(tickets, _)| tickets)
+    }
+
+    /// Ends with the set's refusal, if there was one.
+    ///
+    /// # Errors
+    ///
+    /// If only some of the keys were judged.
+    pub fn finish(self) -> Result<()> {
+        self.refusal.map_or(Ok(()), |(_, error)| Err(error))
+    }
+
     /// How many of the late verdicts are [`Verdict::NEW`].
     pub fn new_keys(&self) -> u64 {
         self.new_keys
@@ -43,8 +59,17 @@ impl Late {
         tape.read::<1>().map(bytemuck::cast)
     }
 
-    pub(crate) fn of_one_pile(verdicts: TapeReader, new_keys: u64) -> Late {
-        Late { verdicts: vec![Some(verdicts)], new_keys }
+    pub(crate) fn of_one_pile(
+        verdicts: TapeReader,
+        new_keys: u64,
+        refusal: Option<(u64, Error)>,
+    ) -> Late {
+        Late { verdicts: vec![Some(verdicts)], new_keys, refusal }
+    }
+
+    /// The same verdicts, to be read again.
+    pub(crate) fn rereadable(&self) -> Late {
+        Late { verdicts: self.verdicts.clone(), new_keys: self.new_keys, refusal: None }
     }
 
     pub(crate) fn verdicts_of(&self, pile: usize) -> TapeReader {
@@ -69,7 +94,7 @@ impl Late {
 
         let judge =
             |buffers: &mut B, (number, pile)| Ok((number, judge_pile(buffers, pile, &each)?));
-        let mut late = Late { verdicts: vec![None; PILES], new_keys: 0 };
+        let mut late = Late { verdicts: vec![None; PILES], ..Late::default() };
         for (number, (verdicts, new_keys)) in in_parallel_with(threads, piles, B::default, judge)? {
             late.verdicts[number] = Some(verdicts);
             late.new_keys += new_keys;

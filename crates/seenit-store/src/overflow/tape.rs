@@ -10,6 +10,9 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
+use rustix::fs::fstatvfs;
+use rustix::process::{Resource, getrlimit};
+
 use crate::file::Volume;
 use crate::parallel::lock;
 use crate::{Error, Result};
@@ -47,6 +50,13 @@ impl Scratch {
     /// The folder for temporary files.
     pub fn dir(&self) -> &std::path::Path {
         &self.0.dir
+    }
+
+    /// How many more bytes the folder would take, as far as the system tells.
+    pub fn room(&self) -> u64 {
+        let disk = tempfile::tempfile_in(self.dir()).ok().and_then(|file| fstatvfs(file).ok());
+        let free = disk.map_or(0, |disk| disk.f_bavail.saturating_mul(disk.f_frsize));
+        free.min(getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX))
     }
 
     /// An empty tape.
