@@ -105,7 +105,7 @@ impl AnySet {
 
     pub fn remove_many<K: AsKey>(&mut self, keys: &[K], removed: &mut [bool]) {
         match self {
-            Self::Many(set) if keys.len() > 1 => set.remove_many(keys, removed),
+            Self::Many(set) => set.remove_many(keys, removed),
             _ => keys.iter().zip(removed).for_each(|(key, removed)| *removed = self.remove(key)),
         }
     }
@@ -151,7 +151,7 @@ impl Seen for AnySet {
 
     fn may_contain_many<K: AsKey>(&self, keys: &[K], found: &mut [bool]) {
         match self {
-            Self::Many(set) if keys.len() > 1 => set.contains_many(keys, found),
+            Self::Many(set) => set.contains_many(keys, found),
             _ => keys.iter().zip(found).for_each(|(key, found)| *found = self.may_contain(key)),
         }
     }

@@ -114,13 +114,14 @@ impl SavedFilter {
             || is_strained && self.options.allows_round(&self.settings)
     }
 
-    /// Judges and confirms the first `count` hashes of a tape, and hands on the answers.
+    /// Judges and confirms the first `count` hashes of a tape, and hands on the answers with how
+    /// many are new.
     fn apply_tape(
         &self,
         sieve: &mut Sieve,
         mut tape: TapeReader,
         mut count: u64,
-        mut take: impl FnMut(&[bool]) -> Result<()>,
+        mut take: impl FnMut(&[bool], u64) -> Result<()>,
     ) -> Result<()> {
         let limits = &self.options.limits;
         // The allocator may keep what the batches had, and in a round the caller's buffers go on.
@@ -138,8 +139,8 @@ impl SavedFilter {
             hashes.shrink_to_fit();
             tape.read_into(bytemuck::cast_slice_mut(&mut hashes))?;
             count -= keys as u64;
-            sieve.apply(&hashes, self.access.adds(), &mut absent)?;
-            take(&absent)?;
+            let new_keys = sieve.apply(&hashes, self.access.adds(), &mut absent)?;
+            take(&absent, new_keys)?;
         }
         sieve.change_means(usual);
         Ok(())
@@ -191,9 +192,9 @@ impl Ledger for SavedFilter {
         let (tape, mut copy) = (tape.rewind()?, sieve.fork()?);
         let mut verdicts = self.options.limits.scratch.tape();
         let (mut judged, mut new_keys) = (0, 0);
-        let applied = self.apply_tape(&mut copy, tape.clone(), count, |absent| {
+        let applied = self.apply_tape(&mut copy, tape.clone(), count, |absent, new| {
             judged += absent.len() as u64;
-            new_keys += absent.iter().map(|&is| u64::from(is)).sum::<u64>();
+            new_keys += new;
             verdicts.write(bytemuck::cast_slice(absent))
         });
         let refusal = match applied {
@@ -220,7 +221,7 @@ impl Ledger for SavedFilter {
                 Some((_, count, whole)) if tickets == count => *sieve = whole,
                 Some((tape, _, whole)) => {
                     drop(whole);
-                    self.apply_tape(sieve, tape, tickets, |_| Ok(()))?;
+                    self.apply_tape(sieve, tape, tickets, |_, _| Ok(()))?;
                 }
                 None => {}
             }
